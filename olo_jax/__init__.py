@@ -1,0 +1,52 @@
+"""A vectorized simulation engine for online learning in JAX."""
+
+from typing import TYPE_CHECKING
+
+from olo_jax.errors import InputError, ResultWarning
+from olo_jax.lazy import lazy_attributes
+from olo_jax.version import __version__
+
+if TYPE_CHECKING:
+    from olo_jax import core, costs, domains, learners, report, schedules, streams
+    from olo_jax.config import run
+    from olo_jax.engine import Game
+    from olo_jax.sweeps import load, sweep
+
+__all__ = [
+    "Game",
+    "InputError",
+    "ResultWarning",
+    "__version__",
+    "core",
+    "costs",
+    "domains",
+    "learners",
+    "load",
+    "report",
+    "run",
+    "schedules",
+    "streams",
+    "sweep",
+]
+
+# Nothing heavy loads before it is used: `olo --help` must not wait for JAX.
+__getattr__ = lazy_attributes(
+    __name__,
+    {
+        "Game": "olo_jax.engine",
+        "core": "olo_jax.core",
+        "costs": "olo_jax.costs",
+        "domains": "olo_jax.domains",
+        "learners": "olo_jax.learners",
+        "load": "olo_jax.sweeps",
+        "report": "olo_jax.report",
+        "run": "olo_jax.config",
+        "schedules": "olo_jax.schedules",
+        "streams": "olo_jax.streams",
+        "sweep": "olo_jax.sweeps",
+    },
+)
+
+
+def __dir__() -> list[str]:
+    return __all__

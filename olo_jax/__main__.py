@@ -1,0 +1,3 @@
+from olo_jax.cli import main
+
+main()

@@ -1,0 +1,120 @@
+"""The learner's opponent: an adversary that sees the action, or a stream that does not."""
+
+import abc
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core.component import Component
+from olo_jax.core.cost import Cost
+from olo_jax.core.domain import Domain
+from olo_jax.core.numerics import cast
+
+
+def seed_keys(seed: Array | int) -> tuple[Array, Array, Array]:
+    """A seed's keys: for the stream as a whole, for its rounds, and for the learner.
+
+    Stored results depend on these, so they never change. Philox 4x32 is three times as fast as
+    JAX's default here, and unlike Philox 2x32 its keys are too wide for a million seeds to collide.
+    """
+    stream, rounds, learner = jax.random.split(jax.random.key(seed, impl="philox4x32"), 3)
+    return stream, rounds, learner
+
+
+class Adversary(Component, family="stream"):
+    """Chooses each cost after seeing the action. A subclass needs `dim` and `respond`.
+
+    Its randomness belongs in `draw`, which the engine calls for a block of rounds at a time and
+    shares among all the settings of a seed.
+    """
+
+    adaptive: ClassVar[bool] = True
+    # The draws are rows of stored data, which keep the precision of the run.
+    stored: ClassVar[bool] = False
+
+    if TYPE_CHECKING:
+
+        @property
+        def dim(self) -> int:
+            """The length of a point: a field or a property of each subclass."""
+
+    def draw(self, key: Array, t: Array) -> Any:
+        """What round `t` (from 0) holds whatever the learner does. `key` is that round's own."""
+        return t
+
+    def init(self) -> Any:
+        """What the adversary remembers before round 1."""
+        return ()
+
+    def pose(self, memory: Any, drawn: Any) -> Any:
+        """The context that the learner sees before it plays, if any."""
+        return None
+
+    @abc.abstractmethod
+    def respond(self, memory: Any, drawn: Any, action: Array) -> tuple[Any, Cost]:
+        """The new memory, and the round's cost as a function of a point."""
+
+    def seeded(self, key: Array) -> Self:
+        """The adversary with what it draws once for each seed, such as hidden weights."""
+        return self
+
+    def origin(self) -> Array:
+        """A learner starts at the nearest point of its domain, unless it has a `start`."""
+        return jnp.zeros(self.dim)
+
+    def admit(self, domain: Domain) -> None:
+        """Raises `InputError` if the costs are not defined on `domain`."""
+
+    @property
+    def random(self) -> bool:
+        """Whether seeds differ. If they do not, one comparator serves them all."""
+        return True
+
+    @property
+    def length(self) -> int | None:
+        """The rounds to play when the user names none."""
+        return None
+
+    @property
+    def period(self) -> int | None:
+        """A number of rounds such that the costs of each pass of that length have the same sum."""
+        return None
+
+    @property
+    def remarks(self) -> tuple[str, ...]:
+        """What the user should know about how the data were read."""
+        return ()
+
+    def for_seed(self, seed: Array | int) -> Self:
+        """`seeded`, with the same draws in either precision."""
+        with jax.enable_x64(False):
+            stream = self.seeded(seed_keys(seed)[0])
+        return cast(stream, jnp.result_type(float))
+
+    def drawn(self, seed: Array | int, t: Array) -> Any:
+        """The draw of round `t`, which depends on the seed and the round alone."""
+        working = jnp.result_type(float)
+        # JAX's samplers give other numbers in float64, so chance is always drawn in float32.
+        narrow = self.random and not self.stored
+        with jax.enable_x64(working == jnp.float64 and not narrow):
+            stream = cast(self, jnp.float32) if narrow else self
+            drawn = stream.draw(jax.random.fold_in(seed_keys(seed)[1], t), t)
+        return cast(drawn, working)
+
+
+class Stream(Adversary):
+    """An adversary that never sees the action. A subclass needs `dim` and `draw`."""
+
+    adaptive: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def draw(self, key: Array, t: Array) -> tuple[Any, Cost]:
+        """The context (or None) and the cost of round `t`, from 0. `key` is that round's own."""
+
+    def pose(self, memory: Any, drawn: Any) -> Any:
+        return drawn[0]
+
+    def respond(self, memory: Any, drawn: Any, action: Array) -> tuple[Any, Cost]:
+        return memory, drawn[1]

@@ -1,0 +1,117 @@
+"""The base class of every part of a game: an immutable pytree whose numbers are leaves."""
+
+import abc
+import copy
+import dataclasses
+from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
+
+import jax
+import numpy as np
+
+from olo_jax.core import fields
+from olo_jax.errors import InputError, within
+
+
+class Problem(NamedTuple):
+    """What is known of a game before its first round."""
+
+    dim: int
+    rounds: int
+    # One round's context (None if there is none) and cost, with shapes in place of arrays.
+    context: Any = None
+    cost: Any = None
+
+
+@dataclass_transform(frozen_default=True, eq_default=False)
+class Component(abc.ABC):
+    """Every subclass is a frozen dataclass and a pytree, so any number in it can be swept.
+
+    A class that is declared with `family="..."` heads a family, and its subclasses that are
+    declared with `kind="..."` can be named in a config.
+    """
+
+    family: ClassVar[str] = "component"
+    kinds: ClassVar[dict[str, type[Any]]] = {}
+    kind: ClassVar[str | None] = None
+    # The field that a plain number stands for where this component is expected.
+    shorthand: ClassVar[str | None] = None
+
+    def __init_subclass__(
+        cls, *, family: str | None = None, kind: str | None = None, **kwargs: Any
+    ) -> None:
+        super().__init_subclass__(**kwargs)
+        if family is not None:
+            cls.family, cls.kinds = family, {}
+        cls.kind = kind
+        if kind is not None:
+            cls.kinds[kind] = cls
+        _register(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+    def __post_init__(self) -> None:
+        with within(type(self).__name__):
+            self._fill(**{n: fields.parse(f, getattr(self, n)) for n, f in self.keys().items()})
+            self.setup()
+
+    def setup(self) -> None:  # noqa: B027
+        """Checks the fields against each other, and `_fill`s the derived ones.
+
+        Swept numbers are put in afterwards, so nothing derived here may depend on a leaf.
+        """
+
+    def bind(self, problem: Problem) -> Self:
+        """Fits the component to a game, or raises `InputError` if it does not suit the game.
+
+        Override it to take what a component needs from the game, such as the horizon. It runs
+        once on concrete values and again under `jit`, where leaves are traced.
+        """
+        parts = {}
+        for name, field in self.keys().items():
+            value, key = getattr(self, name), fields.key_of(field)
+            if isinstance(value, Component):
+                with within(name):
+                    parts[name] = value.bind(problem)
+            elif key.vector and not key.static and np.shape(value) not in [(), (problem.dim,)]:
+                raise InputError(
+                    f"{name} has {np.size(value)} entries, but the game's dimension is "
+                    f"{problem.dim}. Give {problem.dim} of them, or one number for all."
+                )
+        return self.evolve(**parts)
+
+    def replace(self, **changes: Any) -> Self:
+        """Constructs the component again with some keys changed, checks included."""
+        return dataclasses.replace(self, **changes)  # type: ignore[type-var]
+
+    def evolve(self, **changes: Any) -> Self:
+        """A copy with some fields changed, unchecked: the form to use under `jit`."""
+        changed = copy.copy(self)
+        changed._fill(**changes)
+        return changed
+
+    @classmethod
+    def keys(cls) -> dict[str, dataclasses.Field]:
+        """The constructor's arguments, which are also the keys of the config table."""
+        own = dataclasses.fields(cls)  # type: ignore[arg-type]
+        return {f.name: f for f in sorted(own, key=lambda f: bool(f.kw_only)) if f.init}
+
+    def _fill(self, **values: Any) -> None:
+        vars(self).update(values)
+
+
+def _register(cls: Any) -> None:
+    # Not `register_dataclass`: on JAX 0.10 it lets classes that have the same fields, such as
+    # Ball and L1Ball, run one another's compiled code.
+    statics = [f.name for f in dataclasses.fields(cls) if fields.key_of(f).static]
+    sources = [f.name for f in dataclasses.fields(cls) if fields.key_of(f).bulk and f.init]
+    leaves = [f.name for f in dataclasses.fields(cls) if f.name not in statics + sources]
+
+    def flatten(node: Component) -> tuple[list[Any], tuple[Any, ...]]:
+        children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in leaves]
+        return children, tuple(getattr(node, name) for name in statics)
+
+    def unflatten(structure: tuple[Any, ...], children: Any) -> Component:
+        node = object.__new__(cls)  # JAX passes placeholders, which would fail the checks.
+        vars(node).update(dict.fromkeys(sources))
+        vars(node).update(zip(statics + leaves, (*structure, *children), strict=True))
+        return node
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)

@@ -1,0 +1,78 @@
+"""A round's cost: a function of what the learner played."""
+
+import abc
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core.component import Component
+from olo_jax.core.numerics import Scalar
+
+
+class Cost(Component, family="cost"):
+    """A subclass needs only `__call__`. The rest tells the engine what it may rely on."""
+
+    @abc.abstractmethod
+    def __call__(self, action: Array) -> Array: ...
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        """The cost and a subgradient. Override it where a formula beats autodiff."""
+        return jax.value_and_grad(self)(action)
+
+    @property
+    def convex(self) -> bool:
+        """Bounds and certified regret need this. Override it for a cost that is not convex."""
+        return True
+
+    @property
+    def strong_convexity(self) -> Scalar | None:
+        """An H for which the cost is H-strongly convex, if one is known."""
+        return None
+
+    def quadratic(self) -> "Quadratic | None":
+        """The cost written out, if it is linear or quadratic."""
+        return None
+
+    def trusts(self, step: Array) -> Array:
+        """Whether a Newton step this short proves that a sum of such costs has a minimiser.
+
+        Where every term says so, the sum is also within the squared Newton decrement of its
+        minimum. That certifies comparators on an unbounded set.
+        """
+        return jnp.asarray(False)
+
+
+class Quadratic(Cost):
+    """`w^T curvature w / 2 + <slope, w> + offset`. Sums of these are taken leaf by leaf.
+
+    The curvature is a matrix, a number (times the identity), or None for a linear cost.
+    """
+
+    slope: Array
+    curvature: Scalar | None = None
+    offset: Scalar | None = None
+
+    def __call__(self, action: Array) -> Array:
+        return self.value_and_grad(action)[0]
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        value, grad = self.slope @ action, self.slope
+        if self.curvature is not None:
+            bend = jnp.dot(self.curvature, action)
+            value, grad = value + bend @ action / 2, grad + bend
+        return (value if self.offset is None else value + self.offset), grad
+
+    @property
+    def isotropic(self) -> bool:
+        return not getattr(self.curvature, "shape", ())
+
+    @property
+    def strong_convexity(self) -> Scalar | None:
+        return self.curvature if self.isotropic else None
+
+    def quadratic(self) -> "Quadratic":
+        return self
+
+    def trusts(self, step: Array) -> Array:
+        return jnp.asarray(True)

@@ -1,0 +1,57 @@
+"""A closed convex set of points. Points are flat vectors."""
+
+import abc
+from typing import ClassVar
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from olo_jax.core.component import Component
+from olo_jax.core.numerics import Scalar, norm, slack
+
+_MOST_STEPS = 2000
+
+
+class Domain(Component, family="domain"):
+    """A subclass needs `project`, `linear_argmin` and `diameter`."""
+
+    bounded: ClassVar[bool] = True
+
+    @abc.abstractmethod
+    def project(self, point: Array) -> Array:
+        """The nearest point of the set."""
+
+    @abc.abstractmethod
+    def linear_argmin(self, slope: Array) -> Array:
+        """A point of the set that minimises `<slope, w>`."""
+
+    @abc.abstractmethod
+    def diameter(self, dim: int) -> Scalar:
+        """The largest Euclidean distance between two points of the set."""
+
+    def contains(self, point: Array) -> Array:
+        """Whether `point` is in the set, up to rounding."""
+        return norm(self.project(point) - point) <= slack(point) * norm(point)
+
+    def project_weighted(self, point: Array, metric: Array) -> Array:
+        """Minimises `(w - point)^T metric (w - point)` over the set.
+
+        `metric` is positive definite: a matrix, or a vector that holds a diagonal. This default
+        runs accelerated projected gradient descent, and the built-in domains have exact methods.
+        """
+        diagonal = metric.ndim == 1
+        rate = 1 / jnp.max(metric if diagonal else jnp.abs(metric).sum(1))
+
+        def unsettled(carry: tuple[Array, ...]) -> Array:
+            w, _, _, moved, steps = carry
+            return (moved > slack(w) / 16 * norm(w)) & (steps < _MOST_STEPS)
+
+        def descend(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            w, ahead, age, _, steps = carry
+            grad = metric * (ahead - point) if diagonal else metric @ (ahead - point)
+            new = self.project(ahead - rate * grad)
+            age = jnp.where((ahead - new) @ (new - w) > 0, 0, age + 1)  # Restart when uphill.
+            return new, new + age / (age + 3) * (new - w), age, norm(new - ahead), steps + 1
+
+        w, zero = self.project(point), jnp.zeros((), point.dtype)
+        return lax.while_loop(unsettled, descend, (w, w, zero, zero + jnp.inf, zero))[0]

@@ -1,0 +1,184 @@
+"""Field declarations: what a component's key accepts, and whether it is a leaf or structure.
+
+One declaration serves the constructor's checks, the config reader, sweeps and `olo list`.
+A field with no declaration is a leaf that takes anything.
+"""
+
+import dataclasses
+import numbers
+import operator
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import MISSING
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from olo_jax.errors import InputError, unknown
+
+
+@dataclasses.dataclass(frozen=True)
+class Key:
+    """How a field is read and treated."""
+
+    accepts: str = "anything"
+    # Returns the value as it is stored; raises TypeError if it is not what the key accepts.
+    parse: Callable[[Any], Any] = lambda value: value
+    static: bool = False  # Structure: each value is a program of its own.
+    vector: bool = False  # A bare list in a config is one value, not an axis.
+    bulk: bool = False  # Data, not a setting: never swept, and stored only as a digest.
+    family: Any = None  # The component class whose kinds the key takes.
+
+    def field(self, default: Any = MISSING, **options: Any) -> Any:
+        return dataclasses.field(default=default, metadata={"key": self}, **options)
+
+
+def key_of(field: dataclasses.Field) -> Key:
+    return field.metadata.get("key", Key())
+
+
+def parse(field: dataclasses.Field, value: Any) -> Any:
+    """Checks and normalises a concrete value. Traced values pass: they cannot be looked at."""
+    key = key_of(field)
+    if (value is None and field.default is None) or (
+        isinstance(value, jax.core.Tracer) and key.family is None
+    ):
+        return value
+    try:
+        return key.parse(value)
+    except TypeError:
+        shown = " ".join(repr(value).split())
+        shown = shown if len(shown) <= 80 else shown[:77] + "..."
+        raise InputError(f"{field.name} must be {key.accepts}, got {shown}.") from None
+
+
+def require(condition: Any) -> None:
+    """For a key's `parse`: rejects the value unless `condition` holds."""
+    if not condition:
+        raise TypeError
+
+
+def as_floats(value: Any) -> np.ndarray:
+    """A float64 copy of finite numbers. Text and booleans are not numbers."""
+    try:
+        array = np.asarray(value)
+    except ValueError:  # Ragged.
+        raise TypeError from None
+    require(array.dtype.kind in "fiu" and np.isfinite(array).all())
+    return array.astype(np.float64)
+
+
+def as_count(value: Any, at_least: int = 1) -> int:
+    """A whole number, which may be written as `1e6`."""
+    require(isinstance(value, numbers.Real) and not isinstance(value, bool))
+    require(at_least <= value < 2**31 and value == int(value))
+    return int(value)
+
+
+def number(
+    default: Any = MISSING,
+    *,
+    above: float | None = None,
+    at_least: float | None = None,
+    below: float | None = None,
+    at_most: float | None = None,
+) -> Any:
+    """A finite number."""
+    limits = [
+        (sign, compare, limit)
+        for sign, compare, limit in [
+            (">", operator.gt, above),
+            (">=", operator.ge, at_least),
+            ("<", operator.lt, below),
+            ("<=", operator.le, at_most),
+        ]
+        if limit is not None
+    ]
+
+    def read(value: Any) -> float:
+        array = as_floats(value)
+        require(array.ndim == 0 and all(compare(array, limit) for _, compare, limit in limits))
+        return float(array)
+
+    conditions = " and".join(f" {sign} {limit:g}" for sign, _, limit in limits)
+    return Key(f"a finite number{conditions}", read).field(default)
+
+
+def vector(default: Any = MISSING) -> Any:
+    """A number for each coordinate, or one for all. Its length is checked by `Component.bind`."""
+
+    def read(value: Any) -> float | np.ndarray:
+        array = as_floats(value)
+        require(array.ndim <= 1 and array.size)
+        return array if array.ndim else float(array)
+
+    return Key("a finite number or one for each coordinate", read, vector=True).field(default)
+
+
+def count(default: Any = MISSING, *, at_least: int = 1) -> Any:
+    """A whole number that sets a shape."""
+    accepts = f"a whole number >= {at_least}"
+    return Key(accepts, lambda value: as_count(value, at_least), static=True).field(default)
+
+
+def flag(default: Any = MISSING) -> Any:
+    def read(value: Any) -> bool:
+        require(isinstance(value, bool | np.bool_))
+        return bool(value)
+
+    return Key("true or false", read, static=True).field(default)
+
+
+def choice(options: Iterable[str], default: Any = MISSING) -> Any:
+    """One of a few names, in any letter case."""
+    names = list(options)
+
+    def read(value: Any) -> str:
+        require(isinstance(value, str))
+        if value.lower() not in names:
+            raise unknown("value", value, names)
+        return str(value).lower()
+
+    return Key(" or ".join(f'"{name}"' for name in names), read, static=True).field(default)
+
+
+def _as_path(value: Any) -> Path:
+    require(isinstance(value, str | os.PathLike))
+    return Path(value)
+
+
+PATH = Key("a file's path", _as_path, static=True)
+
+
+def path(default: Any = MISSING) -> Any:
+    """A file. In a config it is relative to the config's folder."""
+    return PATH.field(default)
+
+
+def part(family: Any, default: Any = MISSING, convert: Callable[[Any], Any] | None = None) -> Any:
+    """A component of `family`. `convert` turns other spellings, such as a number, into one."""
+
+    def read(value: Any) -> Any:
+        if convert is not None and not isinstance(value, family):
+            return convert(value)
+        require(isinstance(value, family))
+        return value
+
+    return Key(f"a {family.family}", read, family=family).field(default)
+
+
+def static(default: Any = MISSING) -> Any:
+    """Structure of any hashable type, such as a function."""
+    return Key(static=True).field(default)
+
+
+def source(default: Any = MISSING) -> Any:
+    """Data that only `setup` reads, to derive arrays from. It is not part of the pytree."""
+    return Key("arrays", bulk=True).field(default, repr=False)
+
+
+def derived(*, static: bool = False) -> Any:
+    """A value that the component fills in itself, in `setup`, `bind` or `seeded`."""
+    return Key(static=static, bulk=not static).field(None, init=False, repr=False)

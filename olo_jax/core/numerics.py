@@ -1,0 +1,88 @@
+"""Arithmetic that keeps its digits, and its derivatives, in float32."""
+
+import math
+from typing import Any, NamedTuple, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+Scalar = float | Array
+T = TypeVar("T")
+
+
+class Total(NamedTuple):
+    """A running sum whose error does not grow with the number of terms (Kahan's method)."""
+
+    value: Array
+    excess: Array  # What rounding has added to `value`.
+
+    @classmethod
+    def zeros_like(cls, term: Any) -> "Total":
+        return cls(jnp.zeros_like(term), jnp.zeros_like(term))
+
+    @classmethod
+    def zero(cls, dtype: Any) -> "Total":
+        return cls(jnp.zeros((), dtype), jnp.zeros((), dtype))
+
+    def add(self, term: Scalar) -> "Total":
+        corrected = term - self.excess
+        value = self.value + corrected
+        return Total(value, (value - self.value) - corrected)
+
+    def exact(self) -> np.ndarray:
+        """The sum in float64, on the host."""
+        with np.errstate(invalid="ignore"):
+            return np.subtract(self.value, self.excess, dtype=np.float64)
+
+
+def safe_sqrt(x: Array) -> Array:
+    """The square root of `x >= 0`, with derivative 0 in place of infinity at 0."""
+    zero = x <= 0
+    return jnp.where(zero, 0, jnp.sqrt(jnp.where(zero, 1, x)))
+
+
+def safe_divide(numerator: Scalar, denominator: Scalar) -> Array:
+    """The quotient, or 0 where the denominator is 0."""
+    zero = denominator == 0
+    return jnp.where(zero, 0, numerator / jnp.where(zero, 1, denominator))
+
+
+def norm_and_direction(x: Array) -> tuple[Array, Array]:
+    """The Euclidean norm and `x` divided by it (0 at 0), for entries of any size."""
+    # The limits keep the scale a normal number: CPUs flush smaller ones to zero.
+    limit = jnp.finfo(x.dtype).maxexp - 3
+    exponent = jnp.floor(jnp.log2(jax.lax.stop_gradient(jnp.max(jnp.abs(x)))))
+    scale = jnp.exp2(-jnp.clip(exponent, -limit, limit))
+    scaled = x * scale
+    length = safe_sqrt(scaled @ scaled)
+    return length / scale, safe_divide(scaled, length)
+
+
+def norm(x: Array) -> Array:
+    """The Euclidean norm, without overflow or underflow in the squares."""
+    return norm_and_direction(x)[0]
+
+
+def slack(x: Any) -> float:
+    """The relative error that checks forgive as rounding, in the precision of `x`."""
+    return 64 * float(jnp.finfo(jnp.result_type(x, float)).eps)
+
+
+def cast(tree: T, dtype: Any) -> T:
+    """`tree` with its floating-point leaves and plain numbers as arrays of `dtype`."""
+
+    def convert(leaf: Any) -> Any:
+        if isinstance(leaf, jax.Array):
+            return leaf.astype(dtype) if jnp.issubdtype(leaf.dtype, jnp.floating) else leaf
+        if type(leaf) is int or np.asarray(leaf).dtype.kind == "f":
+            return np.asarray(leaf, dtype)  # So that 1 and 1.0 share a program.
+        return leaf
+
+    return jax.tree.map(convert, tree)
+
+
+def size_of(tree: Any) -> int:
+    """How many numbers a tree of arrays, or of their shapes, holds."""
+    return sum(math.prod(getattr(leaf, "shape", ())) for leaf in jax.tree.leaves(tree))

@@ -1,0 +1,50 @@
+"""Questions about a function that its trace answers."""
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
+
+T = TypeVar("T")
+
+
+def inputs_read(function: Callable[[T], Any], argument: T) -> T:
+    """For each leaf of `argument`, whether the function's result may depend on it."""
+    jaxpr = jax.make_jaxpr(function)(argument).jaxpr
+    live = {var for var in jaxpr.outvars if not isinstance(var, Literal)}
+    for equation in reversed(jaxpr.eqns):
+        if live.intersection(equation.outvars):
+            live.update(var for var in equation.invars if not isinstance(var, Literal))
+    return jax.tree.structure(argument).unflatten([var in live for var in jaxpr.invars])
+
+
+@jax.tree_util.register_static
+@dataclasses.dataclass(frozen=True)
+class _Dropped:
+    shape: tuple[int, ...]
+    dtype: Any
+
+
+def drop(tree: Any, keep: Any) -> Any:
+    """`tree` with only the shapes of the leaves that are false in `keep`."""
+    return jax.tree.map(lambda x, kept: x if kept else _Dropped(x.shape, x.dtype), tree, keep)
+
+
+def restore(tree: Any) -> Any:
+    """`tree` with zeros for the leaves that `drop` dropped."""
+
+    def dropped(x: Any) -> bool:
+        return isinstance(x, _Dropped)
+
+    return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype) if dropped(x) else x, tree, is_leaf=dropped)
+
+
+def nested_equations(equation: JaxprEqn) -> Iterator[JaxprEqn]:
+    """Every equation inside a call, a loop or a branch, at any depth."""
+    for jaxpr in jaxprs_in_params(equation.params):
+        for inner in jaxpr.eqns:
+            yield inner
+            yield from nested_equations(inner)

@@ -1,0 +1,22 @@
+"""Costs of points, and the losses of predictions that supervised costs are built from."""
+
+from olo_jax.core import Cost, Quadratic
+from olo_jax.costs.linear_model import LinearModel
+from olo_jax.costs.losses import Absolute, Hinge, Linear, Logistic, Loss, Softmax, Square
+from olo_jax.costs.of_points import Function, LogWealth, SquaredDistance
+
+__all__ = [
+    "Absolute",
+    "Cost",
+    "Function",
+    "Hinge",
+    "Linear",
+    "LinearModel",
+    "LogWealth",
+    "Logistic",
+    "Loss",
+    "Quadratic",
+    "Softmax",
+    "Square",
+    "SquaredDistance",
+]

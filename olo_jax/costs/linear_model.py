@@ -1,0 +1,61 @@
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core import Cost, Quadratic, Scalar
+from olo_jax.costs.losses import Loss
+
+
+class LinearModel(Cost):
+    """`loss(<w, x>) + l2 |w|^2 / 2`: how a learner of points is charged for an example.
+
+    For a batch, `features` has a row for each example and `shares` gives their weights in the
+    mean. For a loss over classes, the point is a flattened (features, classes) matrix.
+    """
+
+    features: Array
+    loss: Loss
+    shares: Array | None = None
+    l2: Scalar | None = None
+
+    def predict(self, point: Array) -> Array:
+        if self.loss.labels == "classes":
+            point = point.reshape(self.features.shape[-1], -1)
+        return self.features @ point
+
+    def __call__(self, action: Array) -> Array:
+        return self.value_and_grad(action)[0]
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        values, slopes = self.loss.value_and_grad(self.predict(action))
+        value, grad = self._mean(values), self._pull_back(slopes).ravel()
+        if self.l2 is None:
+            return value, grad
+        return value + self.l2 / 2 * (action @ action), grad + self.l2 * action
+
+    @property
+    def strong_convexity(self) -> Scalar | None:
+        return self.l2
+
+    def quadratic(self) -> Quadratic | None:
+        form = self.loss.quadratic()
+        if form is None:
+            return None
+        curvature = self.l2
+        if form.curvature is not None:
+            curvature = form.curvature * self._pull_back(self.features)
+            if self.l2 is not None:
+                curvature += self.l2 * jnp.eye(self.features.shape[-1])
+        offset = None if form.offset is None else self._mean(form.offset)
+        return Quadratic(self._pull_back(form.slope), curvature, offset)
+
+    def trusts(self, step: Array) -> Array:
+        return self.loss.trusts(self.predict(step))
+
+    def _mean(self, values: Scalar) -> Array:
+        return jnp.asarray(values) if self.shares is None else self.shares @ values
+
+    def _pull_back(self, slopes: Array) -> Array:
+        """The mean over the examples of the outer product of features and slopes."""
+        if self.shares is None:
+            return jnp.expand_dims(self.features, range(1, 1 + slopes.ndim)) * slopes
+        return (self.features.T * self.shares) @ slopes

@@ -1,0 +1,101 @@
+"""Losses of a prediction against a label. Each takes one example or a batch of them."""
+
+import abc
+from typing import ClassVar, Literal
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core import Cost, Quadratic
+
+
+class Loss(Cost, family="loss"):
+    """A convex function of the prediction. A subclass needs `value_and_grad`."""
+
+    # What a label is: any number, -1 or +1, or a one-hot vector of classes.
+    labels: ClassVar[Literal["numbers", "signs", "classes"]] = "numbers"
+
+    label: Array
+
+    def __call__(self, action: Array) -> Array:
+        return self.value_and_grad(action)[0]
+
+    @abc.abstractmethod
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        """The loss of each prediction, and its slope there."""
+
+
+class Square(Loss, kind="square"):
+    """`(p - y)^2 / 2`."""
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        error = action - self.label
+        return error**2 / 2, error
+
+    def quadratic(self) -> Quadratic:
+        return Quadratic(-self.label, 1.0, self.label**2 / 2)
+
+    def trusts(self, step: Array) -> Array:
+        return jnp.asarray(True)
+
+
+class Absolute(Loss, kind="absolute"):
+    """`|p - y|`, with slope 0 at the kink."""
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        error = action - self.label
+        return jnp.sign(error) * error, jnp.sign(error)
+
+
+class Linear(Loss, kind="linear"):
+    """`y p`."""
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        return self.label * action, self.label
+
+    def quadratic(self) -> Quadratic:
+        return Quadratic(self.label)
+
+
+class Hinge(Loss, kind="hinge"):
+    """`max(0, 1 - y p)`, with slope 0 at the kink."""
+
+    labels: ClassVar = "signs"
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        shortfall = 1 - self.label * action
+        met = shortfall <= 0
+        return jnp.where(met, 0, shortfall), jnp.where(met, 0, -self.label)
+
+
+class Logistic(Loss, kind="logistic"):
+    """`log(1 + exp(-y p))`."""
+
+    labels: ClassVar = "signs"
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        # One exponential serves both results. One test picks every branch, which keeps the
+        # derivatives of these formulas right at a margin of 0.
+        margin = self.label * action
+        right = margin >= 0
+        odds = jnp.exp(jnp.where(right, -margin, margin))
+        value = jnp.where(right, 0, -margin) + jnp.log1p(odds)
+        return value, -self.label * jnp.where(right, odds, 1) / (1 + odds)
+
+    def trusts(self, step: Array) -> Array:
+        # Below 1, the slopes extrapolated along the step are a strictly feasible dual point.
+        return jnp.all(jnp.abs(step) < 0.5)
+
+
+class Softmax(Loss, kind="softmax"):
+    """`logsumexp(p) - p[y]`, for a score per class."""
+
+    labels: ClassVar = "classes"
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        log_chances = jax.nn.log_softmax(action)
+        return -(self.label * log_chances).sum(-1), jnp.exp(log_chances) - self.label
+
+    def trusts(self, step: Array) -> Array:
+        return jnp.all(jnp.ptp(step, axis=-1) < 0.5)  # As for the logistic loss.

@@ -1,0 +1,42 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from olo_jax.core import Domain, Scalar, fields
+from olo_jax.core.numerics import norm
+from olo_jax.domains.active_set import minimize_on_polytope
+from olo_jax.errors import InputError
+
+
+class Box(Domain, kind="box"):
+    """The points with `low <= w <= high` in every coordinate."""
+
+    low: Scalar = fields.vector(-1.0)
+    high: Scalar = fields.vector(1.0)
+
+    def setup(self) -> None:
+        if np.ndim(self.low) and np.ndim(self.high) and np.size(self.low) != np.size(self.high):
+            sizes = f"{np.size(self.low)} and {np.size(self.high)}"
+            raise InputError(f"low and high must have the same length, got {sizes}.")
+        crossed = self.low > self.high
+        if not isinstance(crossed, jax.core.Tracer) and np.any(crossed):
+            raise InputError(f"low must not exceed high, got {self.low} and {self.high}.")
+
+    def project(self, point: Array) -> Array:
+        return jnp.clip(point, self.low, self.high)
+
+    def project_weighted(self, point: Array, metric: Array) -> Array:
+        nearest = self.project(point)
+        if metric.ndim == 1:
+            return nearest
+        return minimize_on_polytope(
+            metric, lambda w: metric @ (w - point), nearest, self.low, self.high, keep_sum=False
+        )
+
+    def linear_argmin(self, slope: Array) -> Array:
+        vertex = jnp.where(slope > 0, self.low, self.high)
+        return jnp.where(slope == 0, self.project(jnp.zeros_like(slope)), vertex)
+
+    def diameter(self, dim: int) -> Scalar:
+        return norm(jnp.broadcast_to(self.high - self.low, dim))

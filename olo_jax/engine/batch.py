@@ -1,0 +1,42 @@
+"""A rectangle of runs: rows that each meet one stream, and columns of learner settings."""
+
+from typing import Any, NamedTuple
+
+import jax
+
+from olo_jax.core.paths import with_values
+from olo_jax.engine.game import Game
+
+
+class Row(NamedTuple):
+    seed: Any
+    values: dict[str, Any]  # The stream's swept numbers, by path.
+
+
+class Column(NamedTuple):
+    index: Any  # Gives a sweep with no axes something to map over.
+    values: dict[str, Any]  # The learner's and the comparator's swept numbers, by path.
+
+
+class Batch(NamedTuple):
+    """Every leaf of `rows` has an entry for each row, and likewise for `columns`."""
+
+    game: Game
+    rows: Row
+    columns: Column
+    checkpoints: Any
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows.seed), len(self.columns.index)
+
+    def cell(self, row: Row, column: Column) -> Game:
+        return with_values(self.game, row.values | column.values, checked=False)
+
+    def select(self, rows: Any, columns: Any) -> "Batch":
+        """The rows and columns at these indices."""
+        return self._replace(rows=take(self.rows, rows), columns=take(self.columns, columns))
+
+
+def take(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda x: x[index], tree)

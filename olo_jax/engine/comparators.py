@@ -1,0 +1,97 @@
+"""The best points for a batch, solved once for each stream and comparator set."""
+
+from collections.abc import Hashable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from olo_jax.core import Adversary, Domain, Total
+from olo_jax.core.numerics import cast
+from olo_jax.core.tracing import inputs_read
+from olo_jax.engine.batch import Batch, Column, Row, take
+from olo_jax.engine.game import problem_of
+from olo_jax.engine.memo import Memo
+from olo_jax.engine.program import call_compiled, signature
+from olo_jax.regret import Best, best_by_replay, best_for_quadratic
+
+_paths_read: Memo[list[str]] = Memo(256)
+
+
+class Hindsight(NamedTuple):
+    best: Best  # By row, comparator set and checkpoint.
+    sets: np.ndarray  # The comparator set of each column.
+    bounded: bool
+
+
+def find_hindsight(
+    rounds: int, batch: Batch, tally: Any, solved: Memo[Best], stream_name: Hashable
+) -> Hindsight | None:
+    """Call it in float64, with a float64 batch.
+
+    Solutions are shared through `solved`, where `stream_name` tells this stream from others.
+    """
+    domain = _comparator_set(rounds, batch, *batch.select(0, 0)[1:3])
+    if domain is None:
+        return None
+    firsts, sets = _distinct_comparators(rounds, batch)
+    batch = batch.select(slice(None), firsts)
+    if tally is not None:
+        totals = jax.tree.map(Total.exact, tally, is_leaf=lambda x: isinstance(x, Total))
+        return Hindsight(call_compiled(_from_tallies, (rounds,), batch, totals), sets, domain.bounded)
+
+    def solve(one: Batch) -> Best:
+        stream = one.cell(one.rows, one.columns).stream
+        domain = cast(_comparator_set(rounds, one, one.rows, one.columns), np.float64)
+        draws = one.rows if stream.random else one.rows.values
+        return solved.get(
+            (stream_name, _contents((draws, domain, one.checkpoints))),
+            lambda: call_compiled(_by_replay, (rounds,), stream, one.rows.seed, domain, one.checkpoints),
+        )
+
+    each = [solve(batch.select(*cell)) for cell in np.ndindex(batch.shape)]
+    best = jax.tree.map(lambda *x: np.reshape(x, (*batch.shape, *x[0].shape)), *each)
+    return Hindsight(best, sets, domain.bounded)
+
+
+def _contents(tree: Any) -> Hashable:
+    leaves, structure = jax.tree.flatten(tree)
+    return structure, tuple(np.asarray(leaf).tobytes() for leaf in leaves)
+
+
+def _comparator_set(rounds: int, batch: Batch, row: Row, column: Column) -> Any:
+    return batch.cell(row, column).bind(problem_of(batch.game.stream, rounds)).comparator_set
+
+
+def _distinct_comparators(rounds: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    """A column for each distinct pairing of costs and comparator set, and each column's pairing."""
+    one, columns = batch.select(0, 0), batch.shape[1]
+    if batch.game.stream.adaptive:
+        return np.arange(columns), np.arange(columns)
+
+    def paths_read() -> list[str]:
+        read = inputs_read(lambda c: _comparator_set(rounds, one, one.rows, c), one.columns)
+        return [path for path, matters in read.values.items() if matters]
+
+    paths = _paths_read.get((rounds, signature(one)), paths_read)
+    values = [batch.columns.values[path].reshape(columns, -1) for path in paths]
+    table = np.hstack([np.zeros((columns, 1)), *values])
+    _, firsts, sets = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    return firsts, sets.ravel()
+
+
+def _by_replay(rounds: int, stream: Adversary, seed: Array, domain: Domain, checkpoints: Array) -> Best:
+    return best_by_replay(stream, seed, domain, problem_of(stream, rounds), checkpoints)
+
+
+def _from_tallies(rounds: int, batch: Batch, totals: Any) -> Best:
+    def cell(row: Row, column: Column, totals: Any) -> Best:
+        domain = _comparator_set(rounds, batch, row, column)
+        if take(totals, 0).isotropic:
+            return jax.vmap(lambda total: best_for_quadratic(total, domain))(totals)
+        return lax.map(lambda total: best_for_quadratic(total, domain), totals)
+
+    totals = jax.tree.map(lambda x: jnp.broadcast_to(x, batch.shape + x.shape[2:]), totals)
+    return jax.vmap(jax.vmap(cell, (None, 0, 0)), (0, None, 0))(batch.rows, batch.columns, totals)

@@ -1,0 +1,108 @@
+"""Sets the runs of a batch against their comparators: regret, its gap, and the bound."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from olo_jax.core import Component, fields
+from olo_jax.core.tracing import restore
+from olo_jax.engine.batch import Batch, Column, Row
+from olo_jax.engine.comparators import Hindsight
+from olo_jax.engine.game import problem_of
+from olo_jax.engine.loop import Trace
+from olo_jax.engine.program import call_compiled
+
+NO_BEST_POINT = "no best point was found in the unbounded comparator set"
+
+
+
+class Text(NamedTuple):
+    """An array of strings, as indices into a few labels."""
+
+    codes: np.ndarray
+    labels: tuple[str, ...]
+
+    @classmethod
+    def first_of(cls, cases: dict[str, Any], otherwise: "Text") -> "Text":
+        """In each place, the label of the first case that holds there."""
+        codes = otherwise.codes + np.int8(len(cases))
+        for code, holds in reversed(list(enumerate(cases.values()))):
+            codes = np.where(holds, np.int8(code), codes)
+        return cls(codes, (*cases, *otherwise.labels))
+
+    @classmethod
+    def constant(cls, label: str) -> "Text":
+        return cls(np.zeros((), np.int8), (label,))
+
+
+class _Verdict(Component):
+    bound: Array
+    failed: Array  # 0, or the first failed check, counting from 1.
+    reasons: tuple[str, ...] = fields.static()
+    bound_kind: str = fields.static()
+
+
+def _guarantees(rounds: int, batch: Batch, kept: Any, points: Array, sets: Array) -> _Verdict | None:
+    problem = problem_of(batch.game.stream, rounds)
+
+    def cell(row: Row, column: Column, kept: Any, points: Array, chosen: Array) -> _Verdict | None:
+        learner = batch.cell(row, column).bind(problem).learner
+
+        def at_checkpoint(kept: Any, point: Array) -> _Verdict | None:
+            guarantee = learner.guarantee(restore(kept), point)
+            if guarantee is None:
+                return None
+            checks = {
+                "the costs are not known to be convex": problem.cost.convex,
+                **guarantee.checks,
+                "the bound is not finite": jnp.isfinite(guarantee.bound),
+            }
+            failed = jnp.int8(0)
+            for number, held in reversed(list(enumerate(checks.values(), 1))):
+                failed = jnp.where(held, failed, jnp.int8(number))
+            kind = "expected" if guarantee.expected else "sure"
+            return _Verdict(jnp.asarray(guarantee.bound), failed, tuple(checks), kind)
+
+        return jax.vmap(at_checkpoint)(kept, points[0 if len(points) == 1 else chosen])
+
+    over_columns = jax.vmap(cell, (None, 0, 0, None, 0))
+    return jax.vmap(over_columns, (0, None, 0, 0, None))(batch.rows, batch.columns, kept, points, sets)
+
+
+def judge(
+    rounds: int, batch: Batch, trace: Trace, hindsight: Hindsight | None
+) -> dict[str, np.ndarray | Text]:
+    """The result's variables, each of a shape that broadcasts to (rows, columns, checkpoints)."""
+    loss = trace.loss.exact()
+    diverged = ~np.isfinite(loss)
+    empty = {"the run diverged": diverged}
+    regret = gap = bound = np.array(np.nan)
+    kind, why_no_bound = "", Text.constant(f"{type(batch.game.learner).__name__} has no regret bound")
+    if hindsight is None:
+        empty["there is no comparator"] = np.True_
+    else:
+        best, sets, bounded = hindsight
+        least, gap = (x if x.shape[1] == 1 else x[:, sets] for x in (best.loss, best.gap))
+        unsolved = ~(np.isfinite(least) & np.isfinite(gap))
+        empty["the comparator's loss is not finite" if bounded else NO_BEST_POINT] = unsolved
+        gap = np.where(diverged | unsolved, np.nan, gap)
+        least = np.where(unsolved, np.nan, least)
+        regret = np.where(np.isnan(gap), np.nan, loss - least)
+        points = best.point.astype(trace.loss.value.dtype)
+        verdict = call_compiled(_guarantees, (rounds,), batch, trace.evidence, points, sets)
+        if verdict is not None:
+            bound = np.where(np.isnan(gap) | (verdict.failed > 0), np.nan, verdict.bound)
+            kind, why_no_bound = verdict.bound_kind, Text(verdict.failed, ("", *verdict.reasons))
+    return {
+        "loss": loss,
+        "regret": regret,
+        "regret_gap": gap,
+        "bound": bound,
+        "status": Text(diverged.view(np.int8), ("ok", "diverged")),
+        "bound_kind": Text(np.isnan(bound).view(np.int8), (kind, "")),
+        "bound_note": Text.first_of(empty, why_no_bound),
+        "regret_note": Text.first_of(empty, Text.constant("")),
+    }

@@ -1,0 +1,65 @@
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax import schedules
+from olo_jax.core import Domain, Guarantee, Learner, Round, Schedule, Total, fields
+from olo_jax.core.numerics import slack
+from olo_jax.domains import Unconstrained
+from olo_jax.learners.steps import Steps
+
+
+class OGDState(NamedTuple):
+    point: Array
+    steps: Steps
+    paid: Total  # sum eta_t |g_t|^2
+    matched: Array  # Every step so far was 1/(H t), on a cost that was H-strongly convex.
+
+
+class OGD(Learner[OGDState], kind="ogd"):
+    """Online gradient descent: `w <- P(w - eta_t g)`.
+
+    With non-increasing steps, on a domain of diameter D that holds the comparator,
+
+        R <= D^2 / (2 eta_n) + (1/2) sum eta_t |g_t|^2.
+
+    With steps 1/(H t) on H-strongly convex costs the first term drops out, on any domain.
+
+    >>> learner = OGD(step_size=0.5)
+    >>> state = learner.update(learner.init(jnp.zeros(2)), jnp.array([1.0, -2.0]))
+    >>> learner.predict(state).tolist()
+    [-0.5, 1.0]
+    """
+
+    step_size: Schedule = schedules.step_size(schedules.Power())
+    domain: Domain = fields.part(Domain, Unconstrained())
+
+    def init(self, start: Array, key: Array | None = None) -> OGDState:
+        return OGDState(start, Steps.start(start.dtype), Total.zero(start.dtype), jnp.asarray(True))
+
+    def predict(self, state: OGDState, context: Any = None) -> Array:
+        return state.point
+
+    def update(self, state: OGDState, grad: Array, seen: Round = Round()) -> OGDState:
+        eta, steps = state.steps.take(self.step_size)
+        point = self.domain.project(state.point - eta * grad)
+        matched = state.matched & self._matches(eta * steps.count, seen)
+        return OGDState(point, steps, state.paid.add(eta * (grad @ grad)), matched)
+
+    def _matches(self, inverse_curvature: Array, seen: Round) -> Array | bool:
+        """Whether `eta_t t` is still 1/H, for an H that this round's cost has."""
+        curvature = None if seen.cost is None else seen.cost.strong_convexity
+        if curvature is None:
+            return False
+        first, rounding = self.step_size(0), slack(inverse_curvature)
+        steady = jnp.abs(inverse_curvature - first) <= rounding * first
+        return steady & (first * curvature >= 1 - rounding)
+
+    def guarantee(self, state: OGDState, comparator: Array) -> Guarantee:
+        reach = self.domain.diameter(comparator.size) ** 2 / state.steps.smallest
+        checks = state.steps.checks() | {
+            "the domain is unbounded": state.matched | self.domain.bounded,
+            "the comparator is outside the domain": self.domain.contains(comparator),
+        }
+        return Guarantee((jnp.where(state.matched, 0, reach) + state.paid.value) / 2, checks)

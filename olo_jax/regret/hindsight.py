@@ -1,0 +1,63 @@
+"""The best point of a comparator set for each prefix, by the cheapest exact route."""
+
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from olo_jax.core import Adversary, Component, Cost, Domain, Problem, Quadratic
+from olo_jax.domains import Point
+from olo_jax.regret.history import History
+from olo_jax.regret.solver import Best, expansion, isotropic_argmin, minimize, uses_hessian
+
+
+class NoComparator(Component):
+    """What `comparator="none"` stands for: report the loss alone."""
+
+
+def best_for_quadratic(total: Quadratic, domain: Domain) -> Best:
+    """The closed form. A matrix may be singular, so its `P_A(A^-1 b)` is refined and certified."""
+    origin = jnp.zeros_like(total.slope)
+    if not total.isotropic:
+        return minimize(lambda term: term(total), domain, domain.project(origin))
+    curvature = 0.0 if total.curvature is None else total.curvature
+    point = isotropic_argmin(domain, origin, total.slope, curvature)
+    return Best(point, total(point), jnp.where(jnp.isfinite(point).all(), 0.0, jnp.inf))
+
+
+def best_by_replay(
+    stream: Adversary, seed: Array, domain: Domain, problem: Problem, checkpoints: Array
+) -> Best:
+    """The best point at each checkpoint, for a stream that does not see the action."""
+    history, origin = History(stream.for_seed(seed), seed), jnp.zeros(problem.dim)
+    start = domain.project(origin)
+
+    def from_totals(term: Callable[[Cost], Any], solve: Callable[[Any], Best]) -> Best:
+        """For costs with an additive summary: one pass serves every checkpoint."""
+
+        def extend(carry: tuple[Any, Array], stop: Array) -> tuple[tuple[Any, Array], Best]:
+            total = jax.tree.map(jnp.add, carry[0], history.sum(term, carry[1], stop))
+            return (total, stop), solve(total)
+
+        shapes = jax.eval_shape(lambda: history.sum(term, 0, checkpoints[0]))
+        nothing = jax.tree.map(jnp.zeros_like, shapes), jnp.zeros_like(checkpoints[0])
+        return lax.scan(extend, nothing, checkpoints)[1]
+
+    def written_out(cost: Cost) -> Quadratic:
+        offset, slope, curvature = expansion(cost, origin, hessian=True)
+        return Quadratic(slope, curvature, offset)
+
+    def warm_started(point: Array, stop: Array) -> tuple[Array, Best]:
+        best = minimize(lambda term: history.sum(term, 0, stop), domain, point)
+        # A search that found no minimiser has run off toward infinity.
+        return jnp.where(best.gap < jnp.inf, best.point, point), best
+
+    if isinstance(domain, Point):
+        return from_totals(lambda cost: cost(start), lambda loss: Best(start, loss, 0 * loss))
+    form = jax.eval_shape(lambda cost: cost.quadratic(), problem.cost)
+    if form is not None and (form.isotropic or uses_hessian(domain, problem.dim)):
+        term = (lambda cost: cost.quadratic()) if form.isotropic else written_out
+        return from_totals(term, lambda total: best_for_quadratic(total, domain))
+    return lax.scan(warm_started, start, checkpoints)[1]

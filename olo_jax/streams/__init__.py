@@ -1,0 +1,35 @@
+"""Where costs come from: generators, arrays in memory, files and your own functions."""
+
+from typing import TYPE_CHECKING
+
+from olo_jax.core import Adversary, Stream
+from olo_jax.lazy import lazy_attributes
+from olo_jax.streams.custom import Custom
+from olo_jax.streams.replay import Examples, LinearCosts, Relatives
+from olo_jax.streams.synthetic import Classification, Experts, Linear, Quadratic, Regression
+
+if TYPE_CHECKING:
+    from olo_jax.readers import Dataset, Gradients, Portfolio, Table
+
+__all__ = [
+    "Adversary",
+    "Classification",
+    "Custom",
+    "Dataset",
+    "Examples",
+    "Experts",
+    "Gradients",
+    "Linear",
+    "LinearCosts",
+    "Portfolio",
+    "Quadratic",
+    "Regression",
+    "Relatives",
+    "Stream",
+    "Table",
+]
+
+# The streams that read files need pandas and scikit-learn, which are slow to import.
+__getattr__ = lazy_attributes(
+    __name__, dict.fromkeys(["Dataset", "Gradients", "Portfolio", "Table"], "olo_jax.readers")
+)

@@ -1,0 +1,97 @@
+"""Streams that are drawn on the device, independently in each round."""
+
+import abc
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax import costs
+from olo_jax.core import Cost, Scalar, Stream, fields
+from olo_jax.core.numerics import norm_and_direction
+
+
+class Linear(Stream, kind="linear"):
+    """Linear costs `<g, w>`. Each coordinate of g is `mean + noise * normal`."""
+
+    dim: int = fields.count()
+    mean: Scalar = fields.vector(0.0)
+    noise: Scalar = fields.number(1.0, at_least=0)
+
+    def draw(self, key: Array, t: Array) -> tuple[None, Cost]:
+        return None, costs.Quadratic(self.mean + self.noise * jax.random.normal(key, (self.dim,)))
+
+
+class Quadratic(Stream, kind="quadratic"):
+    """Mean tracking: costs `curvature |w - z|^2 / 2`, with z drawn as `mean + noise * normal`."""
+
+    dim: int = fields.count()
+    mean: Scalar = fields.vector(0.0)
+    noise: Scalar = fields.number(1.0, at_least=0)
+    curvature: Scalar = fields.number(1.0, above=0)
+
+    def draw(self, key: Array, t: Array) -> tuple[None, Cost]:
+        target = self.mean + self.noise * jax.random.normal(key, (self.dim,))
+        return None, costs.SquaredDistance(target, self.curvature)
+
+
+class Experts(Stream, kind="experts"):
+    """Experts' losses of 0 or 1. Each errs with chance `mean`, the first with `mean - gap`."""
+
+    dim: int = fields.count()
+    mean: Scalar = fields.vector(0.5)
+    gap: Scalar = fields.number(0.1, at_least=0, at_most=1)
+
+    def draw(self, key: Array, t: Array) -> tuple[None, Cost]:
+        chances = self.mean - self.gap * (jnp.arange(self.dim) == 0)
+        errs = jax.random.uniform(key, (self.dim,)) < chances
+        return None, costs.Quadratic(errs.astype(float))
+
+
+class _Labelled(Stream):
+    """Examples whose features are uniform on the unit sphere, labelled by hidden weights.
+
+    Each seed draws the direction of the hidden weights. Their norm is `signal`.
+    """
+
+    dim: int = fields.count()
+    signal: Scalar = fields.number(1.0, at_least=0)
+    noise: Scalar = fields.number(0.1, at_least=0)
+    batch: int = fields.count(1)
+    l2: Scalar | None = fields.number(None, at_least=0)
+    loss: str = fields.static("square")
+    direction: Any = fields.derived()
+
+    @abc.abstractmethod
+    def label(self, score: Array) -> Array: ...
+
+    def seeded(self, key: Array) -> Self:
+        return self.evolve(direction=norm_and_direction(jax.random.normal(key, (self.dim,)))[1])
+
+    def draw(self, key: Array, t: Array) -> tuple[Array, Cost]:
+        batch = () if self.batch == 1 else (self.batch,)
+        normal = jax.random.normal(key, (*batch, self.dim + 1))
+        features = normal[..., 1:] / jnp.linalg.norm(normal[..., 1:], axis=-1, keepdims=True)
+        score = self.signal * (features @ self.direction) + self.noise * normal[..., 0]
+        loss = costs.Loss.kinds[self.loss](self.label(score))
+        shares = jnp.full(batch, 1 / self.batch) if batch else None
+        return features, costs.LinearModel(features, loss, shares, self.l2)
+
+
+class Regression(_Labelled, kind="regression"):
+    """Unit features x, and labels `<u, x> + noise * normal` for a hidden u of norm `signal`."""
+
+    loss: str = fields.choice(["square", "absolute", "linear"], "square")
+
+    def label(self, score: Array) -> Array:
+        return score
+
+
+class Classification(_Labelled, kind="classification"):
+    """Unit features x, labelled by the sign of `<u, x> + noise * normal`, with |u| = `signal`."""
+
+    loss: str = fields.choice(["logistic", "hinge", "square", "absolute", "linear"], "logistic")
+
+    def label(self, score: Array) -> Array:
+        return jnp.where(score >= 0, 1.0, -1.0)

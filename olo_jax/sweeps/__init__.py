@@ -1,0 +1,6 @@
+"""From a game and its axes to labelled results: plan, execute, store."""
+
+from olo_jax.sweeps.api import sweep
+from olo_jax.sweeps.store import load
+
+__all__ = ["load", "sweep"]

@@ -1,0 +1,26 @@
+import contextlib
+from collections.abc import Callable, Iterator
+
+from rich import progress
+from rich.console import Console
+
+
+@contextlib.contextmanager
+def progress_bar(steps: int, *, shown: bool) -> Iterator[Callable[[int], None]]:
+    """A bar on standard error, with the time left. Yields the function that advances it."""
+    if not shown:
+        yield lambda done: None
+        return
+    with progress.Progress(
+        progress.TextColumn(f"{steps:,} steps"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("elapsed,"),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+        console=Console(stderr=True),
+        refresh_per_second=4,
+    ) as bar:
+        task = bar.add_task("", total=steps)
+        yield lambda done: bar.advance(task, done)
