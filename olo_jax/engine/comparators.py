@@ -28,14 +28,13 @@ class Hindsight(NamedTuple):
 
 def find_hindsight(
     rounds: int, batch: Batch, tally: Any, solved: Memo[Best], stream_name: Hashable
-) -> Hindsight | None:
+) -> Hindsight:
     """Call it in float64, with a float64 batch.
 
     Solutions are shared through `solved`, where `stream_name` tells this stream from others.
     """
-    domain = _comparator_set(rounds, batch, *batch.select(0, 0)[1:3])
-    if domain is None:
-        return None
+    first = batch.select(0, 0)
+    domain = _comparator_set(rounds, first, first.rows, first.columns)
     firsts, sets = _distinct_comparators(rounds, batch)
     batch = batch.select(slice(None), firsts)
     if tally is not None:

@@ -162,7 +162,7 @@ class _Interpreter:
         def both() -> list[Any]:
             return _select(index > 0, run(branches[1]), run(branches[0]))
 
-        return lax.cond(jnp.any(index > 0), both, lambda: run(branches[0]))
+        return lax.cond(_any(index > 0), both, lambda: run(branches[0]))
 
     def _while(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
         test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
@@ -183,7 +183,7 @@ class _Interpreter:
             carry = _select(state[0], advance(state[1]), state[1])
             return going(carry), carry
 
-        return lax.while_loop(lambda s: jnp.any(s[0]), advance_unfinished, (going(first), first))[1]
+        return lax.while_loop(lambda s: _any(s[0]), advance_unfinished, (going(first), first))[1]
 
     def _scan(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
         constants, first, xs = scan_sections(equation, inputs)
@@ -201,3 +201,11 @@ class _Interpreter:
 
 def _select(chosen: Array, these: list[Any], others: list[Any]) -> list[Any]:
     return [lax.select(jnp.broadcast_to(chosen, a.shape), a, b) for a, b in zip(these, others, strict=True)]
+
+
+def _any(flags: Array) -> Array:
+    """`jnp.any`, in a form that XLA vectorises: it reduces bytes and long axes one at a time."""
+    counts = flags.ravel().astype(jnp.float32)
+    while counts.size > 8 and counts.size % 2 == 0:
+        counts = jnp.add(*jnp.split(counts, 2))
+    return counts.sum() > 0

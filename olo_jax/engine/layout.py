@@ -53,7 +53,7 @@ def choose_layout(requested: str, shape: tuple[int, int], problem: Problem, stat
     E = os.environ.get
 
     def block(sharing: int) -> int:
-        return max(1, min(int(E("BR", 1024)), int(E("BN", 2**13)) // (drawn * sharing), problem.rounds))
+        return max(1, min(int(E("BR", 1024)), int(E("BN", 2**15)) // (drawn * sharing), problem.rounds))
 
     u = int(E("UN", 0))
     if name == "lanes":

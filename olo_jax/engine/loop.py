@@ -13,7 +13,6 @@ from olo_jax.core import Problem, Total
 from olo_jax.core.adversary import seed_keys
 from olo_jax.core.tracing import drop, inputs_read, restore
 from olo_jax.engine import native
-from olo_jax.engine.batch import take
 from olo_jax.engine.game import Game, quadratic_shape
 from olo_jax.engine.recorders import Recorder
 
@@ -103,7 +102,10 @@ def play(
 
     def report(run: _Run, checkpoint: Array) -> Trace:
         # A bound needs the comparator, which is known only afterwards. So keep what it will read.
-        evidence = drop(run.state, inputs_read(lambda s: game.learner.guarantee(s, start), run.state))
+        evidence = None
+        if game.comparator_set is not None:
+            needed = inputs_read(lambda state: game.learner.guarantee(state, start), run.state)
+            evidence = drop(run.state, needed)
         records: dict[str, Array] = {}
         for recorder, own in zip(recorders, run.notes, strict=True):
             records |= recorder.read(own, game, run.state, checkpoint)
@@ -126,9 +128,13 @@ def scan_to_checkpoints(
     """
 
     def some_rounds(run: Run, block: Any, first: Array, stop: Array) -> Run:
+        def drawn(index: Array) -> Any:
+            return jax.tree.map(
+                lambda x: lax.dynamic_index_in_dim(x, index, 0, False, allow_negative_indices=False), block
+            )
+
         def part() -> Run:
-            # An unsigned index spares the test for a negative one.
-            return lax.fori_loop(first, stop, lambda i, r: step(r, take(block, i.astype("uint32"))), run)
+            return lax.fori_loop(first, stop, lambda index, run: step(run, drawn(index)), run)
 
         def whole() -> Run:
             return lax.scan(lambda r, x: (step(r, x), None), run, block, pace.block, unroll=pace.unroll)[0]

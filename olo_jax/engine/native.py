@@ -24,8 +24,11 @@ TAG_PRIMITIVE = "xla_metadata_value"
 COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_experimental_ynn_fusion_type": "",  # A native function cannot hold library fusions.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",  # The engine does the threading.
+    "xla_cpu_prefer_vector_width": 512,  # Where the processor has such registers.
+    "xla_cpu_copy_insertion_use_region_analysis": True,  # Spares a copy of the state each round.
 }
-
+import os, json
+COMPILER_OPTIONS |= json.loads(os.environ.get('CO','{}'))
 # What is known to compile inside the function. Sorts, scatters and LAPACK calls do not.
 _ALLOWED = frozenset(
     """abs add add_any and argmax argmin atan2 bitcast_convert_type broadcast_in_dim ceil clamp

@@ -69,9 +69,11 @@ class Worker:
             recorders = cast(options.record, np.dtype(options.precision))
             program = program_for(group.rounds, group.layout, batch, recorders)
             trace = jax.device_get(program.run(batch, recorders))
-        with precision("float64"):
-            exact = self._batch("float64").select(*chunk)
-            hindsight = find_hindsight(group.rounds, exact, trace.tally, self._solved, self._stream_name)
+        hindsight = None
+        if group.batch.game.comparator_set is not None:
+            with precision("float64"):
+                exact = self._batch("float64").select(*chunk)
+                hindsight = find_hindsight(group.rounds, exact, trace.tally, self._solved, self._stream_name)
         with precision(options.precision):
             variables = judge(group.rounds, batch, trace, hindsight)
         places = group.row_places[chunk.rows, None] + group.column_places[chunk.columns]

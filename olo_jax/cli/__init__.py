@@ -1,0 +1,47 @@
+"""The `olo` command. Each command imports what it needs when it runs, so `--help` is quick."""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from olo_jax.cli import export, kinds, plot, run
+from olo_jax.errors import InputError, ResultWarning
+from olo_jax.version import __version__
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+)
+app.command("run")(run.run)
+app.command("export")(export.export)
+app.command("plot")(plot.plot)
+app.command("list")(kinds.list_kinds)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"olo {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Print the version.")
+    ] = False,
+) -> None:
+    """Sweep online learners over streams of costs, and see their regret beside its bound."""
+
+
+def main(arguments: list[str] | None = None) -> None:
+    os.environ.setdefault("MPLBACKEND", "agg")  # Figures go to files, even where there is a screen.
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("always", ResultWarning)
+            warnings.showwarning = lambda message, *_, **__: print(f"warning: {message}", file=sys.stderr)
+            app(arguments, prog_name="olo")
+    except (InputError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,0 +1,22 @@
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+def plot(folder: Annotated[Path, typer.Argument(help="A folder that `olo run` wrote.")]) -> None:
+    """Draw the figures again, from stored results."""
+    from olo_jax.sweeps import load
+
+    write_figures(load(folder), folder.parent if folder.is_file() else folder)
+
+
+def write_figures(results: "xr.DataTree", folder: Path) -> None:
+    from olo_jax.report.figures import save_figures
+
+    for file in save_figures(results, folder):
+        print(f"wrote {file}", file=sys.stderr)

@@ -1,0 +1,81 @@
+"""Reads a CSV or LIBSVM file, gzipped or not, into a frame."""
+
+import functools
+import gzip
+import io
+import re
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from sklearn.datasets import load_svmlight_file
+
+from olo_jax.errors import InputError, unknown
+
+_LIBSVM_ENTRY = re.compile(rb"^\s*[-+]?[\d.]+\s+(qid:\d+\s+)?\d+:[-+.\d]", re.MULTILINE)
+
+
+class Sheet(NamedTuple):
+    frame: pd.DataFrame
+    target: str | None  # The column of labels, if the format says which it is.
+    remarks: tuple[str, ...] = ()
+
+    def numbers(self, columns: tuple[str, ...] | list[str]) -> np.ndarray:
+        """These columns as finite float64 numbers."""
+        chosen = pd.concat([self.column(name) for name in columns], axis=1)
+        values = chosen.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64)
+        if not np.isfinite(values).all():
+            row, column = np.argwhere(~np.isfinite(values))[0]
+            raise InputError(
+                f"row {row + 1}, column {columns[column]!r}: {str(chosen.iat[row, column])!r} is not a "
+                "finite number. Mend it, or choose other columns with `columns`."
+            )
+        return values
+
+    def column(self, name: str) -> pd.Series:
+        if name not in self.frame:
+            raise unknown("column", name, self.frame.columns)
+        if (missing := self.frame[name].isna()).any():
+            raise InputError(f"row {missing.argmax() + 1}, column {name!r}: the value is missing.")
+        return self.frame[name]
+
+
+def read_sheet(path: Path) -> Sheet:
+    try:
+        status = path.stat()
+        return _read(path.resolve(), status.st_mtime_ns, status.st_size)
+    except FileNotFoundError:
+        raise InputError("there is no such file. Paths in a config are relative to it.") from None
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot be read: {error}.") from None
+
+
+# A sweep over a stream's keys constructs it many times.
+@functools.lru_cache(maxsize=4)
+def _read(path: Path, modified: int, size: int) -> Sheet:
+    content = path.read_bytes()
+    if content.startswith(b"\x1f\x8b"):
+        content = gzip.decompress(content)
+    try:
+        return _libsvm(content) if _LIBSVM_ENTRY.search(content[:65536]) else _csv(content)
+    except ValueError as error:
+        raise InputError(f"cannot be parsed: {str(error).strip()}") from None
+
+
+def _libsvm(content: bytes) -> Sheet:
+    features, labels = load_svmlight_file(io.BytesIO(content))
+    frame = pd.DataFrame(features.toarray()).rename(columns=lambda i: str(i + 1))
+    return Sheet(frame.assign(label=labels), "label")
+
+
+def _csv(content: bytes) -> Sheet:
+    first = pd.read_csv(io.BytesIO(content), header=None, nrows=1, dtype=str).iloc[0]
+    named = pd.to_numeric(first, errors="coerce").isna().any()
+    frame = pd.read_csv(io.BytesIO(content), header=0 if named else None, float_precision="round_trip")
+    if frame.empty:
+        raise ValueError("it has no rows.")
+    if named:
+        return Sheet(frame, None)
+    return Sheet(frame.rename(columns=lambda i: str(i + 1)), None, ("no header: the columns are named 1, 2, ...",))
