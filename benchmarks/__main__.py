@@ -7,7 +7,11 @@ import pkgutil
 import benchmarks
 from benchmarks.timing import race
 
-names = [m.name for m in pkgutil.iter_modules(benchmarks.__path__) if m.name not in ("__main__", "timing")]
+names = [
+    m.name
+    for m in pkgutil.iter_modules(benchmarks.__path__)
+    if m.name not in ("__main__", "timing")
+]
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(names))
 parser.add_argument("--repeats", type=int, default=7)

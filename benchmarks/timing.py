@@ -33,7 +33,9 @@ def race(workload: Workload, repeats: int) -> list[list[str]]:
     for name, (first, *warm) in seconds.items():
         difference = np.abs(results[name] - results[ours]).max() / np.abs(results[ours]).max()
         if not difference <= workload.tolerance:
-            raise AssertionError(f"{workload.title}: {name} differs from {ours} by {difference:.1e}")
+            raise AssertionError(
+                f"{workload.title}: {name} differs from {ours} by {difference:.1e}"
+            )
         ratio = np.median(np.divide(warm, seconds[ours][1:]))
         rate = workload.steps / np.median(warm) / 1e6
         rows.append([workload.title, name, f"{rate:.3g}", f"{ratio:.2f}", f"{first:.1f}"])

@@ -34,7 +34,9 @@ def plain(factory, features, labels, orders):
 
         def step(carry, row):
             point, state = carry
-            loss, grad = jax.value_and_grad(lambda w: jax.nn.softplus(-labels[row] * (features[row] @ w)))(point)
+            loss, grad = jax.value_and_grad(
+                lambda w: jax.nn.softplus(-labels[row] * (features[row] @ w))
+            )(point)
             update, state = optimizer.update(grad, state)
             return (optax.apply_updates(point, update), state), loss
 
@@ -51,14 +53,19 @@ def our_orders():
     numbers = olo.streams.LinearCosts(np.arange(ROWS), shuffle=True)
 
     def order(seed):
-        return jax.vmap(lambda t: numbers.for_seed(seed).drawn(seed, t)[1].slope[0])(jnp.arange(ROWS))
+        return jax.vmap(lambda t: numbers.for_seed(seed).drawn(seed, t)[1].slope[0])(
+            jnp.arange(ROWS)
+        )
 
     return jax.vmap(order)(jnp.arange(SEEDS)).astype(int)
 
 
 def workloads():
     features, labels = table()
-    stream, orders = olo.streams.Examples(features, labels, loss="logistic", shuffle=True), our_orders()
+    stream, orders = (
+        olo.streams.Examples(features, labels, loss="logistic", shuffle=True),
+        our_orders(),
+    )
     for name, learner, factory in [("OGD", olo.learners.OGD(olo.schedules.Power()), optax.sgd)]:
         contestants = {
             "olo": functools.partial(ours, learner, stream),

@@ -6,7 +6,9 @@ from olo_jax.errors import unknown
 
 
 def list_kinds(
-    what: Annotated[str | None, typer.Argument(help="A family, such as learner, or one kind.")] = None,
+    what: Annotated[
+        str | None, typer.Argument(help="A family, such as learner, or one kind.")
+    ] = None,
 ) -> None:
     """List the kinds of learner, stream, domain and so on, with their keys and defaults."""
     from olo_jax.config.reference import FAMILIES, describe_kind

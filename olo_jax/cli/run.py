@@ -10,7 +10,9 @@ from olo_jax.cli.plot import write_figures
 def run(
     config: Annotated[Path, typer.Argument(help="The experiment, in TOML.")],
     out: Annotated[Path, typer.Option(help="The folder for results.nc and the figures.")],
-    force: Annotated[bool, typer.Option("--force", help="Replace other results in the folder.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Replace other results in the folder.")
+    ] = False,
 ) -> None:
     """Run an experiment, print a summary, and write its results and figures."""
     import olo_jax.config

@@ -30,6 +30,8 @@ def describe_kind(cls: type[Component]) -> str:
 
 def _as_toml(value: Any) -> str:
     if isinstance(value, dict):
-        entries = (f"{name} = {_as_toml(entry)}" for name, entry in value.items() if entry is not None)
+        entries = (
+            f"{name} = {_as_toml(entry)}" for name, entry in value.items() if entry is not None
+        )
         return f"{{ {', '.join(entries)} }}"
     return json.dumps(value)

@@ -27,7 +27,9 @@ def run(
     fingerprint = store.fingerprint(experiment.plans)
     if out is not None:
         store.claim(Path(out), fingerprint, force=force)
-    results = store.gather(execute(experiment.plans, progress=progress), fingerprint, experiment.text)
+    results = store.gather(
+        execute(experiment.plans, progress=progress), fingerprint, experiment.text
+    )
     if out is not None:
         store.save(results, Path(out))
     return results

@@ -84,7 +84,9 @@ def axis_values(value: Any, *, bare_list: bool) -> list[Any] | None:
     else:
         return None
     if not isinstance(values, list) or not values:
-        raise InputError(f"an axis needs a list of at least one value, but it is {values or 'empty'}.")
+        raise InputError(
+            f"an axis needs a list of at least one value, but it is {values or 'empty'}."
+        )
     if any(isinstance(entry, dict) for entry in values):
         raise InputError("an axis cannot hold tables. Write a [[learner]] for each of them.")
     return values

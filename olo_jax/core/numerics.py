@@ -49,15 +49,18 @@ def safe_divide(numerator: Scalar, denominator: Scalar) -> Array:
     return jnp.where(zero, 0, numerator / jnp.where(zero, 1, denominator))
 
 
+def safe_scale(x: Array) -> Array:
+    """A power of two, usually 1, that keeps the squares of `x` from overflowing or vanishing."""
+    largest, reach = jnp.max(jnp.abs(x)), 2.0 ** (jnp.finfo(x.dtype).maxexp * 5 // 16)
+    scale = jnp.where(largest > reach, reach**-2, jnp.where(largest < 1 / reach, reach**2, 1))
+    return scale.astype(x.dtype)
+
+
 def norm_and_direction(x: Array) -> tuple[Array, Array]:
     """The Euclidean norm and `x` divided by it (0 at 0), for entries of any size."""
-    # The limits keep the scale a normal number: CPUs flush smaller ones to zero.
-    limit = jnp.finfo(x.dtype).maxexp - 3
-    exponent = jnp.floor(jnp.log2(jax.lax.stop_gradient(jnp.max(jnp.abs(x)))))
-    scale = jnp.exp2(-jnp.clip(exponent, -limit, limit))
-    scaled = x * scale
-    length = safe_sqrt(scaled @ scaled)
-    return length / scale, safe_divide(scaled, length)
+    scale = safe_scale(x)
+    length = safe_sqrt((x * scale) @ (x * scale))
+    return length / scale, safe_divide(x * scale, length)
 
 
 def norm(x: Array) -> Array:

@@ -1,7 +1,8 @@
 """Questions about a function that its trace answers."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+import itertools
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, TypeVar
 
 import jax
@@ -9,16 +10,33 @@ import jax.numpy as jnp
 from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 
 T = TypeVar("T")
+X = TypeVar("X")
 
 
 def inputs_read(function: Callable[[T], Any], argument: T) -> T:
     """For each leaf of `argument`, whether the function's result may depend on it."""
     jaxpr = jax.make_jaxpr(function)(argument).jaxpr
-    live = {var for var in jaxpr.outvars if not isinstance(var, Literal)}
+    return jax.tree.structure(argument).unflatten(_sources(jaxpr, jaxpr.outvars))
+
+
+def loop_inputs_read(step: Callable[[T, X], T], carry: T, x: X, wanted: T) -> tuple[T, X]:
+    """Which leaves a loop must carry and be fed, to give the leaves that are true in `wanted`."""
+    jaxpr = jax.make_jaxpr(step)(carry, x).jaxpr
+    carried = jax.tree.leaves(wanted)
+    while True:
+        read = _sources(jaxpr, itertools.compress(jaxpr.outvars, carried))
+        more = [before or now for before, now in zip(carried, read, strict=False)]
+        if more == carried:
+            return jax.tree.structure((carry, x)).unflatten(carried + read[len(carried) :])
+        carried = more
+
+
+def _sources(jaxpr: Any, outputs: Iterable[Any]) -> list[bool]:
+    live = {var for var in outputs if not isinstance(var, Literal)}
     for equation in reversed(jaxpr.eqns):
         if live.intersection(equation.outvars):
             live.update(var for var in equation.invars if not isinstance(var, Literal))
-    return jax.tree.structure(argument).unflatten([var in live for var in jaxpr.invars])
+    return [var in live for var in jaxpr.invars]
 
 
 @jax.tree_util.register_static
@@ -39,7 +57,9 @@ def restore(tree: Any) -> Any:
     def dropped(x: Any) -> bool:
         return isinstance(x, _Dropped)
 
-    return jax.tree.map(lambda x: jnp.zeros(x.shape, x.dtype) if dropped(x) else x, tree, is_leaf=dropped)
+    return jax.tree.map(
+        lambda x: jnp.zeros(x.shape, x.dtype) if dropped(x) else x, tree, is_leaf=dropped
+    )
 
 
 def nested_equations(equation: JaxprEqn) -> Iterator[JaxprEqn]:

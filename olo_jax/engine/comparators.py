@@ -39,7 +39,9 @@ def find_hindsight(
     batch = batch.select(slice(None), firsts)
     if tally is not None:
         totals = jax.tree.map(Total.exact, tally, is_leaf=lambda x: isinstance(x, Total))
-        return Hindsight(call_compiled(_from_tallies, (rounds,), batch, totals), sets, domain.bounded)
+        return Hindsight(
+            call_compiled(_from_tallies, (rounds,), batch, totals), sets, domain.bounded
+        )
 
     def solve(one: Batch) -> Best:
         stream = one.cell(one.rows, one.columns).stream
@@ -47,7 +49,9 @@ def find_hindsight(
         draws = one.rows if stream.random else one.rows.values
         return solved.get(
             (stream_name, _contents((draws, domain, one.checkpoints))),
-            lambda: call_compiled(_by_replay, (rounds,), stream, one.rows.seed, domain, one.checkpoints),
+            lambda: call_compiled(
+                _by_replay, (rounds,), stream, one.rows.seed, domain, one.checkpoints
+            ),
         )
 
     each = [solve(batch.select(*cell)) for cell in np.ndindex(batch.shape)]
@@ -81,7 +85,9 @@ def _distinct_comparators(rounds: int, batch: Batch) -> tuple[np.ndarray, np.nda
     return firsts, sets.ravel()
 
 
-def _by_replay(rounds: int, stream: Adversary, seed: Array, domain: Domain, checkpoints: Array) -> Best:
+def _by_replay(
+    rounds: int, stream: Adversary, seed: Array, domain: Domain, checkpoints: Array
+) -> Best:
     return best_by_replay(stream, seed, domain, problem_of(stream, rounds), checkpoints)
 
 

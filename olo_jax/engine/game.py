@@ -92,7 +92,9 @@ class Game(Component):
         given = self.learner.start
         return self.domain.project(origin if given is None else jnp.full_like(origin, given))
 
-    def play_round(self, state: Any, memory: Any, drawn: Any) -> tuple[Any, Any, Round, Array, Cost]:
+    def play_round(
+        self, state: Any, memory: Any, drawn: Any
+    ) -> tuple[Any, Any, Round, Array, Cost]:
         """Returns the learner's new state, the adversary's, the round, its gradient, and its cost
         as a function of a point."""
         context = self.stream.pose(memory, drawn)

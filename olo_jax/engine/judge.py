@@ -18,7 +18,6 @@ from olo_jax.engine.program import call_compiled
 NO_BEST_POINT = "no best point was found in the unbounded comparator set"
 
 
-
 class Text(NamedTuple):
     """An array of strings, as indices into a few labels."""
 
@@ -45,7 +44,9 @@ class _Verdict(Component):
     bound_kind: str = fields.static()
 
 
-def _guarantees(rounds: int, batch: Batch, kept: Any, points: Array, sets: Array) -> _Verdict | None:
+def _guarantees(
+    rounds: int, batch: Batch, kept: Any, points: Array, sets: Array
+) -> _Verdict | None:
     problem = problem_of(batch.game.stream, rounds)
 
     def cell(row: Row, column: Column, kept: Any, points: Array, chosen: Array) -> _Verdict | None:
@@ -69,7 +70,9 @@ def _guarantees(rounds: int, batch: Batch, kept: Any, points: Array, sets: Array
         return jax.vmap(at_checkpoint)(kept, points[0 if len(points) == 1 else chosen])
 
     over_columns = jax.vmap(cell, (None, 0, 0, None, 0))
-    return jax.vmap(over_columns, (0, None, 0, 0, None))(batch.rows, batch.columns, kept, points, sets)
+    return jax.vmap(over_columns, (0, None, 0, 0, None))(
+        batch.rows, batch.columns, kept, points, sets
+    )
 
 
 def judge(
@@ -80,7 +83,10 @@ def judge(
     diverged = ~np.isfinite(loss)
     empty = {"the run diverged": diverged}
     regret = gap = bound = np.array(np.nan)
-    kind, why_no_bound = "", Text.constant(f"{type(batch.game.learner).__name__} has no regret bound")
+    kind, why_no_bound = (
+        "",
+        Text.constant(f"{type(batch.game.learner).__name__} has no regret bound"),
+    )
     if hindsight is None:
         empty["there is no comparator"] = np.True_
     else:

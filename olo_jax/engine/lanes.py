@@ -205,7 +205,5 @@ def _select(chosen: Array, these: list[Any], others: list[Any]) -> list[Any]:
 
 def _any(flags: Array) -> Array:
     """`jnp.any`, in a form that XLA vectorises: it reduces bytes and long axes one at a time."""
-    counts = flags.ravel().astype(jnp.float32)
-    while counts.size > 8 and counts.size % 2 == 0:
-        counts = jnp.add(*jnp.split(counts, 2))
-    return counts.sum() > 0
+    counts = flags.astype(jnp.float32).reshape(-1, math.gcd(flags.size, 16)).sum(0)
+    return (counts * counts).sum() > 0  # Squaring keeps the two sums from being merged.

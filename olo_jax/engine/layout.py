@@ -1,6 +1,7 @@
 """How a batch of runs is laid out on the device, and the rule that chooses."""
 
 import dataclasses
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -10,11 +11,19 @@ from jax import lax
 
 from olo_jax.core import Problem
 from olo_jax.core.numerics import size_of
+from olo_jax.engine.blocks import Pace
 from olo_jax.engine.lanes import lanes
-from olo_jax.engine.loop import Pace
 
 LAYOUTS = ("auto", "plain", "lanes", "seeds", "stacked")
 _LANES = 64  # 32 is two to four times slower, since XLA then treats reductions differently.
+_FEW = 16  # With so few columns, lanes of settings would be mostly padding.
+_LEAST_TILES = 8  # So that there is work for several cores.
+# Sizes, in numbers.
+_BLOCK_NUMBERS = 2**15
+_BLOCK_ROUNDS = 1024
+_CACHED_NUMBERS = 10_000
+_MOST_FOR_LANES = 4096
+_MOST_FOR_SEEDS = 160
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,19 +56,45 @@ def threads() -> int:
 
 
 def choose_layout(requested: str, shape: tuple[int, int], problem: Problem, state: Any) -> Layout:
+    """The layout for (rows, columns) of runs whose learner's state has these shapes."""
     rows, columns = shape
-    name = "lanes" if requested == "auto" else requested
-    drawn = max(size_of(problem.cost), 1)
-    E = os.environ.get
+    drawn, held = max(size_of(problem.cost), 1), size_of(state)
+    name = _best_for(rows, columns, drawn, held) if requested == "auto" else requested
 
-    def block(sharing: int) -> int:
-        return max(1, min(int(E("BR", 1024)), int(E("BN", 2**15)) // (drawn * sharing), problem.rounds))
+    def pace(streams: int) -> Pace:
+        block = max(1, min(_BLOCK_ROUNDS, _BLOCK_NUMBERS // (drawn * streams), problem.rounds))
+        on_cpu = jax.default_backend() == "cpu"
+        return Pace(block, native=on_cpu and name != "plain", counted=name == "plain")
 
-    u = int(E("UN", 0))
     if name == "lanes":
-        return Layout(name, Tiling(1), Tiling(int(E("W", _LANES)), last=True), Pace(block(1), True, u))
+        return Layout(name, Tiling(1), Tiling(_lane_count(rows, columns, held), last=True), pace(1))
     if name == "seeds":
-        return Layout(name, Tiling(_LANES, last=True), Tiling(min(columns, 16)), Pace(block(4), True, u))
+        return Layout(name, Tiling(_LANES, last=True), Tiling(_share(columns, _FEW)), pace(8))
     if name == "stacked":
-        return Layout(name, Tiling(1), Tiling(min(columns, int(E("SW", 4)))), Pace(block(1), True, u))
-    return Layout(name, Tiling(None), Tiling(None), Pace(block(4), False, 1))
+        return Layout(name, Tiling(1), Tiling(_share(columns, _FEW)), pace(1))
+    return Layout(name, Tiling(None), Tiling(None), pace(8))
+
+
+def _best_for(rows: int, columns: int, drawn: int, held: int) -> str:
+    """The rule behind "auto". It reads shapes alone, so it always gives the same answer."""
+    if jax.default_backend() != "cpu":
+        return "plain"
+    if max(drawn, held) > _MOST_FOR_LANES:
+        return "stacked"
+    if columns > _FEW:
+        return "lanes"
+    if rows >= _LANES // 2 and held <= _MOST_FOR_SEEDS:
+        return "seeds"
+    return "lanes" if columns > _FEW // 2 and held <= _MOST_FOR_SEEDS else "stacked"
+
+
+def _lane_count(rows: int, columns: int, held: int) -> int:
+    """Wider tiles share a stream more widely, while their state fits in the fastest cache."""
+    widest = min(_CACHED_NUMBERS // max(held, 1), rows * columns // _LEAST_TILES, 4 * _LANES)
+    width = _share(columns, max(widest, _LANES * 3 // 2))  # 65 columns are one tile, not two.
+    return max(_LANES, math.ceil(width / 16) * 16)
+
+
+def _share(count: int, most: int) -> int:
+    """The size of equal tiles that cover `count`, with at most `most` in each."""
+    return math.ceil(count / math.ceil(count / most))

@@ -27,8 +27,6 @@ COMPILER_OPTIONS: dict[str, Any] = {
     "xla_cpu_prefer_vector_width": 512,  # Where the processor has such registers.
     "xla_cpu_copy_insertion_use_region_analysis": True,  # Spares a copy of the state each round.
 }
-import os, json
-COMPILER_OPTIONS |= json.loads(os.environ.get('CO','{}'))
 # What is known to compile inside the function. Sorts, scatters and LAPACK calls do not.
 _ALLOWED = frozenset(
     """abs add add_any and argmax argmin atan2 bitcast_convert_type broadcast_in_dim ceil clamp

@@ -43,7 +43,9 @@ def call_compiled(function: Callable[..., Any], static: tuple[Any, ...], *argume
     def compile_it() -> Any:
         return jax.jit(lambda *xs: function(*static, *xs)).lower(*arguments).compile()
 
-    return jax.device_get(_compiled.get((function, static, signature(arguments)), compile_it)(*arguments))
+    return jax.device_get(
+        _compiled.get((function, static, signature(arguments)), compile_it)(*arguments)
+    )
 
 
 def play_batch(rounds: int, layout: Layout, batch: Batch, recorders: tuple[Recorder, ...]) -> Trace:
@@ -53,16 +55,27 @@ def play_batch(rounds: int, layout: Layout, batch: Batch, recorders: tuple[Recor
     def play_row(row: Row) -> Trace:
         trace = layout.columns.map(
             lambda column: play(
-                batch.cell(row, column), row.seed, batch.checkpoints, problem, recorders, layout.pace
+                batch.cell(row, column),
+                row.seed,
+                batch.checkpoints,
+                problem,
+                recorders,
+                layout.pace,
             ),
             batch.columns,
         )
-        return trace if batch.game.stream.adaptive else trace._replace(tally=take(trace.tally, slice(1)))
+        return (
+            trace
+            if batch.game.stream.adaptive
+            else trace._replace(tally=take(trace.tally, slice(1)))
+        )
 
     return layout.rows.map(play_row, batch.rows)
 
 
-def program_for(rounds: int, layout: Layout, batch: Batch, recorders: tuple[Recorder, ...]) -> Program:
+def program_for(
+    rounds: int, layout: Layout, batch: Batch, recorders: tuple[Recorder, ...]
+) -> Program:
     def trace(layout: Layout) -> jax.stages.Traced:
         return jax.jit(lambda *xs: play_batch(rounds, layout, *xs)).trace(batch, recorders)
 

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from sklearn.datasets import load_svmlight_file
 
 from olo_jax.errors import InputError, unknown
 
@@ -65,6 +64,8 @@ def _read(path: Path, modified: int, size: int) -> Sheet:
 
 
 def _libsvm(content: bytes) -> Sheet:
+    from sklearn.datasets import load_svmlight_file  # Slow to import.
+
     features, labels = load_svmlight_file(io.BytesIO(content))
     frame = pd.DataFrame(features.toarray()).rename(columns=lambda i: str(i + 1))
     return Sheet(frame.assign(label=labels), "label")
@@ -73,9 +74,15 @@ def _libsvm(content: bytes) -> Sheet:
 def _csv(content: bytes) -> Sheet:
     first = pd.read_csv(io.BytesIO(content), header=None, nrows=1, dtype=str).iloc[0]
     named = pd.to_numeric(first, errors="coerce").isna().any()
-    frame = pd.read_csv(io.BytesIO(content), header=0 if named else None, float_precision="round_trip")
+    frame = pd.read_csv(
+        io.BytesIO(content), header=0 if named else None, float_precision="round_trip"
+    )
     if frame.empty:
         raise ValueError("it has no rows.")
     if named:
         return Sheet(frame, None)
-    return Sheet(frame.rename(columns=lambda i: str(i + 1)), None, ("no header: the columns are named 1, 2, ...",))
+    return Sheet(
+        frame.rename(columns=lambda i: str(i + 1)),
+        None,
+        ("no header: the columns are named 1, 2, ...",),
+    )

@@ -1,12 +1,10 @@
 """The streams that a config names to read stored data."""
 
-import abc
 from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sklearn import datasets
 
 from olo_jax.core import fields
 from olo_jax.errors import InputError, within
@@ -50,7 +48,9 @@ class Portfolio(ReplayedRelatives, kind="portfolio"):
     def load(self) -> tuple[Any, tuple[str, ...]]:
         with within(self.path):
             sheet = read_sheet(self.path)
-            rows = as_rows(self.values, sheet.numbers(self.columns or list(sheet.frame)), positive=True)
+            rows = as_rows(
+                self.values, sheet.numbers(self.columns or list(sheet.frame)), positive=True
+            )
             if self.values == "prices":
                 return as_rows("relatives", rows[1:] / rows[:-1]), sheet.remarks
             if (typical := np.median(rows)) > 3:
@@ -71,7 +71,9 @@ class _Tabular(ReplayedExamples):
     def from_sheet(self, sheet: Sheet) -> tuple[Any, tuple[str, ...]]:
         target, remarks = self.target or sheet.target, sheet.remarks
         if target is None:
-            raise InputError(f"target is missing. Name the column of labels: {', '.join(sheet.frame)}.")
+            raise InputError(
+                f"target is missing. Name the column of labels: {', '.join(sheet.frame)}."
+            )
         labels = sheet.column(target).to_numpy()
         columns = self.columns or [name for name in sheet.frame if name != target]
         if not columns:
@@ -103,5 +105,7 @@ class Dataset(_Tabular, kind="dataset"):
     name: str = fields.choice(["breast_cancer", "diabetes", "digits", "iris", "wine"])
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
+        from sklearn import datasets  # Slow to import, and most configs do without it.
+
         frame = getattr(datasets, f"load_{self.name}")(as_frame=True).frame
         return self.from_sheet(Sheet(frame, "target"))

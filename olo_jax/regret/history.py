@@ -60,7 +60,9 @@ class History(NamedTuple):
         def block(index: Array | int) -> Any:
             visit = start + index * length + jnp.arange(length, dtype=jnp.int32)
             repeats = jnp.where((visit >= first) & (visit - first < period), passes, 1)
-            rounds = jnp.minimum(jnp.where(visit - first < period, visit, visit + skipped), stop - 1)
+            rounds = jnp.minimum(
+                jnp.where(visit - first < period, visit, visit + skipped), stop - 1
+            )
             weights = jnp.where(visit < end, repeats, 0).astype(float)
             return term(Block(self.costs(rounds.astype(jnp.int32)), weights))
 

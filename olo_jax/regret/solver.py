@@ -79,7 +79,9 @@ def minimize(objective: Objective, domain: Domain, start: Array) -> Best:
     def propose(s: _Search) -> Array:
         flat = norm(s.grad) / (1 + norm(s.point)) + 1e-200  # Damps where there is no curvature.
         if not newton:
-            return domain.project(s.point - s.grad / (s.curvature + s.damping * (s.curvature + flat)))
+            return domain.project(
+                s.point - s.grad / (s.curvature + s.damping * (s.curvature + flat))
+            )
         metric = s.curvature + s.damping * jnp.diag(jnp.diag(s.curvature) + flat)
         return domain.project_weighted(s.point - cho_solve(cho_factor(metric), s.grad), metric)
 
@@ -91,8 +93,12 @@ def minimize(objective: Objective, domain: Domain, start: Array) -> Best:
         move, noise = point - s.point, _ROUNDING * (1 + jnp.abs(value))
         if not newton:
             secant = (grad - s.grad) @ move / (move @ move)
-            curvature = jnp.where(secant > 0, secant, jnp.where(opening, norm(grad), s.curvature / 2))
-        floor = jnp.fmax(s.floor, jnp.where(value < jnp.inf, value - convexity_gap(point, grad), -jnp.inf))
+            curvature = jnp.where(
+                secant > 0, secant, jnp.where(opening, norm(grad), s.curvature / 2)
+            )
+        floor = jnp.fmax(
+            s.floor, jnp.where(value < jnp.inf, value - convexity_gap(point, grad), -jnp.inf)
+        )
         distance = value - floor
         if newton and not domain.bounded:
             distance = jnp.fmin(distance, -grad @ newton_step(grad, curvature))
@@ -113,7 +119,9 @@ def minimize(objective: Objective, domain: Domain, start: Array) -> Best:
             s.steps + 1,
         )
         refused = s._replace(
-            damping=jnp.maximum(s.damping * 8, 1e-4 if newton else 1), floor=floor, steps=s.steps + 1
+            damping=jnp.maximum(s.damping * 8, 1e-4 if newton else 1),
+            floor=floor,
+            steps=s.steps + 1,
         )
         return jax.tree.map(lambda a, b: jnp.where(good, a, b), taken, refused)
 
@@ -124,7 +132,16 @@ def minimize(objective: Objective, domain: Domain, start: Array) -> Best:
     zero, count = jnp.zeros(()), jnp.zeros((), int)
     curvature = jnp.zeros((start.size, start.size) if newton else ())
     first = _Search(
-        start, zero, 0 * start, curvature, zero + 1e-7, zero, zero - jnp.inf, zero + jnp.inf, count, count
+        start,
+        zero,
+        0 * start,
+        curvature,
+        zero + 1e-7,
+        zero,
+        zero - jnp.inf,
+        zero + jnp.inf,
+        count,
+        count,
     )
     last = lax.while_loop(unfinished, step, first)
 

@@ -30,7 +30,9 @@ def plot_regret(results: Results, ax: Axes | None = None) -> Axes:
         label = choice.learner + f" ({details})" * bool(details)
         if np.isnan(mean[-1]):
             label += ": diverged" if choice.diverged else f": no {measure}"
-        ax.plot(rounds, mean, label=style.literal(label), markevery=max(len(rounds) // 8, 1), **look)
+        ax.plot(
+            rounds, mean, label=style.literal(label), markevery=max(len(rounds) // 8, 1), **look
+        )
         ax.fill_between(rounds, mean - margin, mean + margin, color=look["color"], alpha=0.2, lw=0)
         ax.plot(rounds, bound, "--", color=look["color"], lw=1)
         drawn += [mean, bound]

@@ -23,7 +23,11 @@ class Choice(NamedTuple):
 
 
 def learners_in(results: Results) -> dict[str, xr.Dataset]:
-    datasets = [results] if isinstance(results, xr.Dataset) else [n.to_dataset() for n in results.children.values()]
+    datasets = (
+        [results]
+        if isinstance(results, xr.Dataset)
+        else [n.to_dataset() for n in results.children.values()]
+    )
     return {dataset.attrs["learner"]: dataset for dataset in datasets}
 
 
@@ -48,9 +52,15 @@ def best_settings(results: Results) -> Iterator[Choice]:
             measure = "regret" if final["regret"].notnull().any() else "loss"
             values = final[measure].transpose(*settings, "seed").values
             finite = np.isfinite(values)
-            order = np.lexsort((np.where(finite, values, 0).sum(-1).ravel(), -finite.sum(-1).ravel()))
-            best = runs.isel(dict(zip(settings, np.unravel_index(order[0], values.shape[:-1]), strict=True)))
-            problem, setting = ({path: best[path].item() for path in paths} for paths in (problems, settings))
+            order = np.lexsort(
+                (np.where(finite, values, 0).sum(-1).ravel(), -finite.sum(-1).ravel())
+            )
+            best = runs.isel(
+                dict(zip(settings, np.unravel_index(order[0], values.shape[:-1]), strict=True))
+            )
+            problem, setting = (
+                {path: best[path].item() for path in paths} for paths in (problems, settings)
+            )
             diverged = int((final["status"] == "diverged").sum())
             yield Choice(name, problem, setting, measure, best, diverged, values.size)
 

@@ -16,7 +16,9 @@ _WORRYING_GAP = 1e-3  # Of the regret.
 
 
 def print_summary(results: Results) -> None:
-    for remark in dict.fromkeys(r for d in learners_in(results).values() for r in d.attrs["remarks"].splitlines()):
+    for remark in dict.fromkeys(
+        r for d in learners_in(results).values() for r in d.attrs["remarks"].splitlines()
+    ):
         print(f"note: {remark}", file=sys.stderr)
 
     frame = summary(results)
@@ -27,18 +29,24 @@ def print_summary(results: Results) -> None:
         "best setting": [row.setting.replace(", ", "\n") for row in rows],
         "loss": [_number(row.loss) for row in rows],
         "regret": [_interval(row.regret, row.regret_margin) for row in rows],
-        "bound": [_number(row.bound) + " (expected)" * (row.bound_kind == "expected") for row in rows],
+        "bound": [
+            _number(row.bound) + " (expected)" * (row.bound_kind == "expected") for row in rows
+        ],
         "diverged": [f"{row.diverged} of {row.runs}" for row in rows],
     }
     columns = {heading: cells for heading, cells in columns.items() if any(cells)}
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for heading in columns:
         is_text = heading in ("learner", "problem", "best setting")
-        table.add_column(heading, justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold")
+        table.add_column(
+            heading, justify="left" if is_text else "right", no_wrap=not is_text, overflow="fold"
+        )
     for cells in zip(*columns.values(), strict=True):
         table.add_row(*cells)
     # Names are the user's text, not markup. A pipe has no width to fit.
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 240).print(table)
+    Console(
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 240
+    ).print(table)
 
     print("\nMeans over seeds at the last round, ± a 95% interval.")
     if frame["setting"].any():

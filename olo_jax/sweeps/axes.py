@@ -28,7 +28,11 @@ class Axis(NamedTuple):
 
 
 def as_list(values: Any) -> list[Any]:
-    if isinstance(values, str | Mapping) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+    if (
+        isinstance(values, str | Mapping)
+        or not isinstance(values, Iterable)
+        or getattr(values, "ndim", 1) == 0
+    ):
         raise InputError(f"an axis is a list of values, got {values!r}.")
     listed = values.tolist() if hasattr(values, "tolist") else list(values)
     if not listed:

@@ -54,7 +54,9 @@ class Worker:
         runs = min(
             _MOST_NUMBERS // (per_run * len(batch.checkpoints)),
             _MOST_WORK // (per_run * self.group.rounds) if layout.rows.width else math.inf,
-            math.ceil(math.prod(batch.shape) / (threads() * _CHUNKS_PER_THREAD)) if layout.rows.width else math.inf,
+            math.ceil(math.prod(batch.shape) / (threads() * _CHUNKS_PER_THREAD))
+            if layout.rows.width
+            else math.inf,
         )
         row_tile, column_tile = layout.rows.width or 1, layout.columns.width or 1
         # Whole rows come first, because the runs of a row share its draws and its comparators.
@@ -73,7 +75,9 @@ class Worker:
         if group.batch.game.comparator_set is not None:
             with precision("float64"):
                 exact = self._batch("float64").select(*chunk)
-                hindsight = find_hindsight(group.rounds, exact, trace.tally, self._solved, self._stream_name)
+                hindsight = find_hindsight(
+                    group.rounds, exact, trace.tally, self._solved, self._stream_name
+                )
         with precision(options.precision):
             variables = judge(group.rounds, batch, trace, hindsight)
         places = group.row_places[chunk.rows, None] + group.column_places[chunk.columns]

@@ -26,7 +26,9 @@ def execute(plans: Mapping[str, Plan], *, progress: bool) -> dict[str, xr.Datase
         return len(np.unique(chunk.rows)) * len(np.unique(chunk.columns)) * worker.group.rounds
 
     workers = [
-        (name, Worker(group, plan.options, solved)) for name, plan in plans.items() for group in plan.groups
+        (name, Worker(group, plan.options, solved))
+        for name, plan in plans.items()
+        for group in plan.groups
     ]
     # Taking the groups in turn lets their programs compile side by side.
     queues = [[(name, worker, chunk) for chunk in worker.chunks()] for name, worker in workers]

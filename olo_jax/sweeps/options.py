@@ -43,5 +43,3 @@ class Options(Component):
     precision: str = fields.choice(["float32", "float64"], "float32")
     layout: str = fields.choice(LAYOUTS, "auto")
     record: Any = fields.Key("a list of recorders", _recorders, static=True, vector=True).field(())
-
-

@@ -96,7 +96,11 @@ def make_plan(game: Game, axes: Mapping[str, Any], options: Options) -> Plan:
     groups = []
     for variant, rounds, place in variants:
         batch = Batch(variant, rows, columns, checkpoints[checkpoints <= rounds].astype(np.int32))
-        groups.append(Group(batch, rounds, _lay_out(batch, rounds, options), row_places + place, column_places))
+        groups.append(
+            Group(
+                batch, rounds, _lay_out(batch, rounds, options), row_places + place, column_places
+            )
+        )
     return Plan(game, swept, options, seeds, checkpoints, groups)
 
 

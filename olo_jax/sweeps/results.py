@@ -54,7 +54,10 @@ class Results:
             blank = np.int8(0) if name in self._labels else np.nan
             self._arrays[name] = np.full(self._shape + extra, blank)
         array = self._arrays[name]
-        lacking = [(0, max(new - old, 0)) for new, old in zip(self._shape + extra, array.shape, strict=True)]
+        lacking = [
+            (0, max(new - old, 0))
+            for new, old in zip(self._shape + extra, array.shape, strict=True)
+        ]
         if np.any(lacking):
             self._arrays[name] = np.pad(array, lacking, constant_values=np.nan)
         return self._arrays[name]
@@ -68,7 +71,11 @@ class Results:
             dims = (*paths, "seed", "round", *extra.get(name, ()))
             array = array.reshape(plan.shape + array.shape[1:])
             is_text = name in self._labels
-            variables[name] = text_variable(dims, array, self._labels[name]) if is_text else xr.Variable(dims, array)
+            variables[name] = (
+                text_variable(dims, array, self._labels[name])
+                if is_text
+                else xr.Variable(dims, array)
+            )
         coordinates: dict[str, Any] = {axis.path: axis.coordinate() for axis in plan.axes}
         coordinates |= {"seed": plan.seeds, "round": plan.checkpoints}
         coordinates["last_round"] = (paths, self._last_round.reshape(plan.shape)[..., 0])

@@ -30,7 +30,9 @@ def fingerprint(plans: Mapping[str, Plan]) -> str:
 
 def gather(datasets: Mapping[str, xr.Dataset], experiment: str, config_text: str) -> xr.DataTree:
     """A tree with a node for each learner, and what is needed to run them again."""
-    versions = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "numpy", "optax")}
+    versions = {
+        name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "numpy", "optax")
+    }
     versions |= {"olo_jax": __version__, "python": platform.python_version()}
     attributes = {
         "format_version": FORMAT_VERSION,
@@ -96,7 +98,9 @@ def load(folder: str | os.PathLike[str]) -> xr.DataTree:
     if version is None:
         raise InputError(f"{file} was not written by olo: it has no format version.")
     if version > FORMAT_VERSION:
-        raise InputError(f"{file} has format {version}, and this olo reads up to {FORMAT_VERSION}. Upgrade olo_jax.")
+        raise InputError(
+            f"{file} has format {version}, and this olo reads up to {FORMAT_VERSION}. Upgrade olo_jax."
+        )
     return results.map_over_datasets(_decode)
 
 
@@ -107,14 +111,20 @@ def _encode(dataset: xr.Dataset) -> xr.Dataset:
         if variable.dtype == object:
             codes, labels = pd.factorize(variable.values.ravel())
             attributes = {"labels": json.dumps(list(labels))}
-            encoded[name] = (variable.dims, codes.astype(np.int8).reshape(variable.shape), attributes)
+            encoded[name] = (
+                variable.dims,
+                codes.astype(np.int8).reshape(variable.shape),
+                attributes,
+            )
     return dataset.assign(encoded)
 
 
 def _decode(dataset: xr.Dataset) -> xr.Dataset:
     return dataset.assign(
         {
-            name: text_variable(variable.dims, variable.values, json.loads(variable.attrs["labels"]))
+            name: text_variable(
+                variable.dims, variable.values, json.loads(variable.attrs["labels"])
+            )
             for name, variable in dataset.data_vars.items()
             if "labels" in variable.attrs
         }
