@@ -24,6 +24,7 @@ def race(workload: Workload, repeats: int) -> list[list[str]]:
     results = {}
     for _ in range(1 + repeats):
         for name, contestant in workload.contestants.items():
+            time.sleep(0.3)  # JAX frees the last contestant's memory in the background.
             began = time.perf_counter()
             results[name] = np.asarray(contestant())
             seconds[name].append(time.perf_counter() - began)

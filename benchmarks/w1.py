@@ -1,4 +1,4 @@
-"""W1: OGD on the unit ball against linear costs. d = 16, 64 seeds x 64 step sizes, 10,000 rounds."""
+"""W1: OGD on the unit ball with linear costs. d = 16, 64 seeds x 64 step sizes, 10,000 rounds."""
 
 import functools
 

@@ -7,7 +7,7 @@ from olo_jax.lazy import lazy_attributes
 from olo_jax.version import __version__
 
 if TYPE_CHECKING:
-    from olo_jax import core, costs, domains, learners, report, schedules, streams
+    from olo_jax import core, costs, domains, learners, recorders, report, schedules, streams
     from olo_jax.config import run
     from olo_jax.engine import Game
     from olo_jax.sweeps import load, sweep
@@ -22,6 +22,7 @@ __all__ = [
     "domains",
     "learners",
     "load",
+    "recorders",
     "report",
     "run",
     "schedules",
@@ -39,6 +40,7 @@ __getattr__ = lazy_attributes(
         "domains": "olo_jax.domains",
         "learners": "olo_jax.learners",
         "load": "olo_jax.sweeps",
+        "recorders": "olo_jax.recorders",
         "report": "olo_jax.report",
         "run": "olo_jax.config",
         "schedules": "olo_jax.schedules",

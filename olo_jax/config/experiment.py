@@ -27,8 +27,12 @@ def read_experiment(path: Path) -> Experiment:
         for name in config:
             if name not in (*_TABLES, *Options.keys()):
                 raise unknown("key", name, (*_TABLES, *Options.keys()))
-        given = {name: value for name, value in config.items() if name not in _TABLES}
-        options = Options(**{k: axis_values(v, bare_list=False) or v for k, v in given.items()})
+        given: dict[str, Any] = {
+            name: axis_values(value, bare_list=False) or value
+            for name, value in config.items()
+            if name not in _TABLES
+        }
+        options = Options(**given)
         games = read_games(config, path.parent)
         plans = {}
         for name, (game, axes) in games.items():

@@ -23,7 +23,7 @@ class Problem(NamedTuple):
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
-class Component(abc.ABC):
+class Component(abc.ABC):  # noqa: B024
     """Every subclass is a frozen dataclass and a pytree, so any number in it can be swept.
 
     A class that is declared with `family="..."` heads a family, and its subclasses that are

@@ -54,4 +54,5 @@ class Domain(Component, family="domain"):
             return new, new + age / (age + 3) * (new - w), age, norm(new - ahead), steps + 1
 
         w, zero = self.project(point), jnp.zeros((), point.dtype)
-        return lax.while_loop(unsettled, descend, (w, w, zero, zero + jnp.inf, zero))[0]
+        first: tuple[Array, ...] = (w, w, zero, zero + jnp.inf, zero)
+        return lax.while_loop(unsettled, descend, first)[0]

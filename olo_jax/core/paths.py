@@ -29,7 +29,7 @@ def resolve(root: Component, path: str) -> tuple[str, fields.Key]:
 
 
 def _settings(node: Component, prefix: str = "") -> dict[str, fields.Key]:
-    found = {}
+    found: dict[str, fields.Key] = {}
     for name, field in node.keys().items():
         value, key = getattr(node, name), fields.key_of(field)
         if isinstance(value, Component):

@@ -16,7 +16,7 @@ X = TypeVar("X")
 def inputs_read(function: Callable[[T], Any], argument: T) -> T:
     """For each leaf of `argument`, whether the function's result may depend on it."""
     jaxpr = jax.make_jaxpr(function)(argument).jaxpr
-    return jax.tree.structure(argument).unflatten(_sources(jaxpr, jaxpr.outvars))
+    return jax.tree.unflatten(jax.tree.structure(argument), _sources(jaxpr, jaxpr.outvars))
 
 
 def loop_inputs_read(step: Callable[[T, X], T], carry: T, x: X, wanted: T) -> tuple[T, X]:
@@ -27,7 +27,9 @@ def loop_inputs_read(step: Callable[[T, X], T], carry: T, x: X, wanted: T) -> tu
         read = _sources(jaxpr, itertools.compress(jaxpr.outvars, carried))
         more = [before or now for before, now in zip(carried, read, strict=False)]
         if more == carried:
-            return jax.tree.structure((carry, x)).unflatten(carried + read[len(carried) :])
+            return jax.tree.unflatten(
+                jax.tree.structure((carry, x)), carried + read[len(carried) :]
+            )
         carried = more
 
 

@@ -41,7 +41,7 @@ class Function(Cost):
     """`function(w, example)`, differentiated by JAX."""
 
     function: Callable[[Array, Any], Array] = fields.static()
-    example: Any
+    example: Any = None
     is_convex: bool = fields.flag(False)
 
     def __call__(self, action: Array) -> Array:

@@ -82,7 +82,8 @@ def judge(
     loss = trace.loss.exact()
     diverged = ~np.isfinite(loss)
     empty = {"the run diverged": diverged}
-    regret = gap = bound = np.array(np.nan)
+    nothing: Any = np.array(np.nan)
+    regret, gap, bound = nothing, nothing, nothing
     kind, why_no_bound = (
         "",
         Text.constant(f"{type(batch.game.learner).__name__} has no regret bound"),
@@ -91,7 +92,8 @@ def judge(
         empty["there is no comparator"] = np.True_
     else:
         best, sets, bounded = hindsight
-        least, gap = (x if x.shape[1] == 1 else x[:, sets] for x in (best.loss, best.gap))
+        each = slice(None) if best.loss.shape[1] == 1 else sets
+        least, gap = np.asarray(best.loss)[:, each], np.asarray(best.gap)[:, each]
         unsolved = ~(np.isfinite(least) & np.isfinite(gap))
         empty["the comparator's loss is not finite" if bounded else NO_BEST_POINT] = unsolved
         gap = np.where(diverged | unsolved, np.nan, gap)

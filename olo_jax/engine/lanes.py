@@ -13,21 +13,23 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from jax.extend.core import JaxprEqn, Literal
+from jax.extend.core import Literal
 
 from olo_jax.engine import native
 from olo_jax.engine.spread import scan_sections, spread, spread_through, while_sections
+
+Equation = Any  # A JaxprEqn, whose annotations do not say that its values have shapes.
 
 _POINTWISE = frozenset(
     """abs add add_any and atan2 ceil clamp convert_element_type copy cos div eq erf erf_inv exp
     exp2 expm1 floor ge gt integer_pow is_finite le log log1p log2 logistic lt max min mul ne neg
     not or pow rem round rsqrt select_n shift_left shift_right_logical sign sin sqrt square
-    stop_gradient sub tanh xor""".split()  # noqa: SIM905
+    stop_gradient sub tanh xor""".split()
 )
 # These name the axes that they act on, counting from the front, so they apply as they are.
 _AXES_FROM_FRONT = frozenset(
     """argmax argmin cumsum reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rev
-    split squeeze""".split()  # noqa: SIM905
+    split squeeze""".split()
 ) | {native.TAG_PRIMITIVE}
 # Above this many products for each run, a matrix product is better left to a library.
 _MOST_PRODUCTS = 2**14
@@ -42,7 +44,9 @@ def lanes(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
         inputs = [jnp.moveaxis(x, 0, -1) for x in jax.tree.leaves(argument)]
         interpreter = _Interpreter(inputs[0].shape[-1])
         outputs = interpreter.widen(interpreter.evaluate(closed, inputs), closed.jaxpr.outvars)
-        return jax.tree.structure(shapes).unflatten([jnp.moveaxis(x, -1, 0) for x in outputs])
+        return jax.tree.unflatten(
+            jax.tree.structure(shapes), [jnp.moveaxis(x, -1, 0) for x in outputs]
+        )
 
     return mapped
 
@@ -51,7 +55,7 @@ def _are_wide(values: Sequence[Any], variables: Sequence[Any]) -> list[bool]:
     return [jnp.ndim(x) > v.aval.ndim for x, v in zip(values, variables, strict=True)]
 
 
-def _bind(equation: JaxprEqn, *inputs: Any) -> list[Any]:
+def _bind(equation: Equation, *inputs: Any) -> list[Any]:
     primitive = equation.primitive
     with equation.ctx.manager:
         outputs = primitive.bind(*inputs, **primitive.get_bind_params(equation.params))
@@ -64,7 +68,9 @@ class _Interpreter:
 
     def evaluate(self, closed: Any, inputs: Sequence[Any]) -> list[Any]:
         jaxpr = closed.jaxpr
-        values = dict(zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *inputs], strict=True))
+        values = dict(
+            zip([*jaxpr.constvars, *jaxpr.invars], [*closed.consts, *inputs], strict=True)
+        )
 
         def read(variable: Any) -> Any:
             return variable.val if isinstance(variable, Literal) else values[variable]
@@ -79,14 +85,18 @@ class _Interpreter:
     ) -> list[Any]:
         """The values, with the lane axis added to those in `which` (all, by default)."""
         widened = list(values)
-        for i, (variable, wide) in enumerate(zip(variables, _are_wide(values, variables), strict=True)):
+        for i, (variable, wide) in enumerate(
+            zip(variables, _are_wide(values, variables), strict=True)
+        ):
             if not wide and (which is None or which[i]):
                 shape, dtype = variable.aval.shape, variable.aval.dtype
-                value = values[i] if isinstance(values[i], jax.Array) else jnp.asarray(values[i], dtype)
+                value = (
+                    values[i] if isinstance(values[i], jax.Array) else jnp.asarray(values[i], dtype)
+                )
                 widened[i] = lax.broadcast_in_dim(value, (*shape, self.width), range(len(shape)))
         return widened
 
-    def apply(self, equation: JaxprEqn, inputs: list[Any]) -> list[Any]:
+    def apply(self, equation: Equation, inputs: list[Any]) -> list[Any]:
         name, wide = equation.primitive.name, _are_wide(inputs, equation.invars)
         if native.is_call(equation):
             return native.call(lambda xs: self.evaluate(equation.params["jaxpr"], xs))(inputs)
@@ -98,36 +108,40 @@ class _Interpreter:
             return _bind(equation, *full)
         return getattr(self, f"_{name}", self.by_vmap)(equation, inputs, wide)
 
-    def by_vmap(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def by_vmap(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         axes = [-1 if is_wide else None for is_wide in wide]
         return jax.vmap(lambda *xs: _bind(equation, *xs), axes, -1)(*inputs)
 
-    def _jit(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _jit(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         return self.evaluate(equation.params["jaxpr"], inputs)
 
-    def _broadcast_in_dim(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _broadcast_in_dim(
+        self, equation: Equation, inputs: list[Any], wide: list[bool]
+    ) -> list[Any]:
         shape, axes = equation.params["shape"], equation.params["broadcast_dimensions"]
         return [lax.broadcast_in_dim(inputs[0], (*shape, self.width), (*axes, len(shape)))]
 
-    def _reshape(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _reshape(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         if equation.params["dimensions"] is not None:
             return self.by_vmap(equation, inputs, wide)
         return [inputs[0].reshape(*equation.params["new_sizes"], self.width)]
 
-    def _transpose(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _transpose(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         order = equation.params["permutation"]
         return [lax.transpose(inputs[0], (*order, len(order)))]
 
-    def _concatenate(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _concatenate(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         return _bind(equation, *self.widen(inputs, equation.invars))
 
-    def _dynamic_slice(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _dynamic_slice(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         if any(wide[1:]):
             return self.by_vmap(equation, inputs, wide)
         starts, sizes = (*inputs[1:], jnp.zeros_like(inputs[1])), equation.params["slice_sizes"]
-        return [lax.dynamic_slice(inputs[0], starts, (*sizes, self.width), allow_negative_indices=False)]
+        return [
+            lax.dynamic_slice(inputs[0], starts, (*sizes, self.width), allow_negative_indices=False)
+        ]
 
-    def _dot_general(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _dot_general(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         """Multiplies, then sums: both fuse with their neighbours, which a library call cannot."""
         summed, batched = equation.params["dimension_numbers"]
         result, (left, right) = equation.outvars[0].aval, equation.invars
@@ -141,12 +155,19 @@ class _Interpreter:
             for x, s, t in zip(self.widen(inputs, equation.invars), summed, batched, strict=True)
         )
         a_end, b_own = left.aval.ndim, right.aval.ndim - shared
-        a, b = jnp.expand_dims(a, range(a_end, a_end + b_own)), jnp.expand_dims(b, range(shared, a_end))
-        precise = jnp.promote_types(result.dtype, jnp.float32) if jnp.issubdtype(result.dtype, jnp.floating) else result.dtype
+        a, b = (
+            jnp.expand_dims(a, range(a_end, a_end + b_own)),
+            jnp.expand_dims(b, range(shared, a_end)),
+        )
+        precise = (
+            jnp.promote_types(result.dtype, jnp.float32)
+            if jnp.issubdtype(result.dtype, jnp.floating)
+            else result.dtype
+        )
         total = (a.astype(precise) * b.astype(precise)).sum(range(len(summed[0])))
         return [total.astype(result.dtype)]
 
-    def _cond(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _cond(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         branches, index = equation.params["branches"], inputs[0]
         widths = spread_through(equation, wide)
 
@@ -164,7 +185,7 @@ class _Interpreter:
 
         return lax.cond(_any(index > 0), both, lambda: run(branches[0]))
 
-    def _while(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _while(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         test, body = equation.params["cond_jaxpr"], equation.params["body_jaxpr"]
         for_test, for_body, first = while_sections(equation, inputs)
         widths = spread_through(equation, wide)
@@ -185,7 +206,7 @@ class _Interpreter:
 
         return lax.while_loop(lambda s: _any(s[0]), advance_unfinished, (going(first), first))[1]
 
-    def _scan(self, equation: JaxprEqn, inputs: list[Any], wide: list[bool]) -> list[Any]:
+    def _scan(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         constants, first, xs = scan_sections(equation, inputs)
         kept = len(first)
         variables, widths = equation.outvars[:kept], spread_through(equation, wide)[:kept]
@@ -200,7 +221,10 @@ class _Interpreter:
 
 
 def _select(chosen: Array, these: list[Any], others: list[Any]) -> list[Any]:
-    return [lax.select(jnp.broadcast_to(chosen, a.shape), a, b) for a, b in zip(these, others, strict=True)]
+    return [
+        lax.select(jnp.broadcast_to(chosen, a.shape), a, b)
+        for a, b in zip(these, others, strict=True)
+    ]
 
 
 def _any(flags: Array) -> Array:

@@ -11,7 +11,7 @@ from olo_jax.core.adversary import seed_keys
 from olo_jax.core.tracing import drop, inputs_read
 from olo_jax.engine.blocks import Pace, scan_to_checkpoints
 from olo_jax.engine.game import Game, quadratic_shape
-from olo_jax.engine.recorders import Recorder
+from olo_jax.engine.recorder import Recorder
 
 
 class Trace(NamedTuple):
@@ -49,7 +49,7 @@ def play(
     recorders: tuple[Recorder, ...],
     pace: Pace,
 ) -> Trace:
-    """Plays `game` up to the last of `checkpoints`, in memory that does not grow with the rounds."""
+    """Plays `game` up to the last checkpoint, in memory that does not grow with the rounds."""
     game = game.evolve(stream=game.stream.for_seed(seed)).bind(problem)
     start = game.start()
 

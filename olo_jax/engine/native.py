@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import JaxprEqn
 
+from olo_jax.core.numerics import size_of
 from olo_jax.core.tracing import nested_equations
 
 T = TypeVar("T")
@@ -35,7 +36,7 @@ _ALLOWED = frozenset(
     iota is_finite jit le log log1p log2 logistic lt max min mul ne neg not or pad pow reduce_and
     reduce_max reduce_min reduce_or reduce_prod reduce_sum rem reshape rev round rsqrt scan select_n
     shift_left shift_right_logical sign sin slice split sqrt square squeeze stack stop_gradient sub
-    tanh tile transpose unstack while xor""".split()  # noqa: SIM905
+    tanh tile transpose unstack while xor""".split()
 )
 
 
@@ -66,7 +67,7 @@ def run_as_one_function(function: Callable[[], T]) -> T:
 
     first, *rest = call(touching_every_input)(closed.consts)
     first = set_xla_metadata(first, **{_ATTRIBUTE: "true"}, inlineable="false")
-    return jax.tree.structure(shapes).unflatten([first, *rest])
+    return jax.tree.unflatten(jax.tree.structure(shapes), [first, *rest])
 
 
 def _never(inputs: list[Any]) -> jax.Array:
@@ -86,7 +87,9 @@ def can_compile(program: Any) -> bool:
     """Whether the tagged calls in a jaxpr hold only what a native function can."""
     everything = [inner for top in program.eqns for inner in (top, *nested_equations(top))]
     return all(
-        all(v.aval.size for v in equation.invars)  # An empty input cannot be read: see `_never`.
+        all(
+            size_of(v.aval) for v in equation.invars
+        )  # An empty input cannot be read: see `_never`.
         and all(inner.primitive.name in _ALLOWED for inner in nested_equations(equation))
         for equation in filter(is_call, everything)
     )

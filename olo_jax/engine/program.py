@@ -13,7 +13,7 @@ from olo_jax.engine.game import problem_of
 from olo_jax.engine.layout import Layout
 from olo_jax.engine.loop import Trace, play
 from olo_jax.engine.memo import Memo
-from olo_jax.engine.recorders import Recorder
+from olo_jax.engine.recorder import Recorder
 
 _compiled: Memo[Any] = Memo(256)
 
@@ -34,7 +34,11 @@ def precision(name: str) -> Iterator[None]:
 def signature(tree: Any) -> Hashable:
     """What a compiled program depends on: structure, shapes and dtypes, but no values."""
     leaves, structure = jax.tree.flatten(tree)
-    return structure, tuple((leaf.shape, leaf.dtype) for leaf in leaves), jax.config.jax_enable_x64
+    return (
+        structure,
+        tuple((leaf.shape, leaf.dtype) for leaf in leaves),
+        jax.dtypes.result_type(float),
+    )
 
 
 def call_compiled(function: Callable[..., Any], static: tuple[Any, ...], *arguments: Any) -> Any:

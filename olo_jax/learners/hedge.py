@@ -47,7 +47,7 @@ class Hedge(Learner[HedgeState], kind="hedge"):
         return HedgeState(start, Total.zeros_like(start), Steps.start(dtype), Total.zero(dtype))
 
     def predict(self, state: HedgeState, context: Any = None) -> Array:
-        eta = jnp.asarray(self.step_size(state.steps.count), state.prior.dtype)
+        eta = jnp.asarray(self.step_size(state.steps.taken), state.prior.dtype)
         weights = state.prior * jnp.exp(-eta * jnp.maximum(state.lag.value, 0))
         return weights * (1 / weights.sum())
 

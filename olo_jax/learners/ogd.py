@@ -44,7 +44,7 @@ class OGD(Learner[OGDState], kind="ogd"):
     def update(self, state: OGDState, grad: Array, seen: Round = Round()) -> OGDState:
         eta, steps = state.steps.take(self.step_size)
         point = self.domain.project(state.point - eta * grad)
-        matched = state.matched & self._matches(eta * steps.count, seen)
+        matched = state.matched & self._matches(eta * steps.taken, seen)
         return OGDState(point, steps, state.paid.add(eta * (grad @ grad)), matched)
 
     def _matches(self, inverse_curvature: Array, seen: Round) -> Array | bool:

@@ -10,7 +10,7 @@ from olo_jax.core.numerics import slack
 
 
 class Steps(NamedTuple):
-    count: Array  # An integer: float32 stops counting at 2^24.
+    taken: Array  # An integer: float32 stops counting at 2^24.
     smallest: Array  # The smallest step taken so far; negative once a step has grown.
 
     @classmethod
@@ -19,9 +19,9 @@ class Steps(NamedTuple):
 
     def take(self, schedule: Schedule) -> tuple[Array, "Steps"]:
         """This round's step size, and the record with it."""
-        size = jnp.asarray(schedule(self.count), self.smallest.dtype)
+        size = jnp.asarray(schedule(self.taken), self.smallest.dtype)
         grew = size > self.smallest * (1 + slack(size))
-        return size, Steps(self.count + 1, jnp.where(grew, -1, jnp.minimum(size, self.smallest)))
+        return size, Steps(self.taken + 1, jnp.where(grew, -1, jnp.minimum(size, self.smallest)))
 
     def checks(self) -> dict[str, Array | bool]:
         return {

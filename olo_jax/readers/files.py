@@ -1,12 +1,13 @@
 """Reads a CSV or LIBSVM file, gzipped or not, into a frame."""
 
+import bisect
 import functools
 import gzip
 import io
 import re
 import zlib
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -28,8 +29,8 @@ class Sheet(NamedTuple):
         if not np.isfinite(values).all():
             row, column = np.argwhere(~np.isfinite(values))[0]
             raise InputError(
-                f"row {row + 1}, column {columns[column]!r}: {str(chosen.iat[row, column])!r} is not a "
-                "finite number. Mend it, or choose other columns with `columns`."
+                f"row {row + 1}, column {columns[column]!r}: {str(chosen.iat[row, column])!r} "
+                "is not a finite number. Mend it, or leave it out with `columns`."
             )
         return values
 
@@ -66,17 +67,31 @@ def _read(path: Path, modified: int, size: int) -> Sheet:
 def _libsvm(content: bytes) -> Sheet:
     from sklearn.datasets import load_svmlight_file  # Slow to import.
 
-    features, labels = load_svmlight_file(io.BytesIO(content))
+    def parse(text: bytes) -> Any:
+        return load_svmlight_file(io.BytesIO(text))
+
+    def fails(count: int) -> bool:
+        try:
+            parse(b"\n".join(lines[:count]))
+        except ValueError:
+            return True
+        return False
+
+    try:
+        features, labels = parse(content)
+    except ValueError as error:  # It does not say where, so search for the shortest bad prefix.
+        lines = content.splitlines()
+        line = bisect.bisect_left(range(len(lines)), True, key=fails)
+        raise ValueError(f"line {line}: {error}") from None
     frame = pd.DataFrame(features.toarray()).rename(columns=lambda i: str(i + 1))
     return Sheet(frame.assign(label=labels), "label")
 
 
 def _csv(content: bytes) -> Sheet:
-    first = pd.read_csv(io.BytesIO(content), header=None, nrows=1, dtype=str).iloc[0]
+    # Two rows, so that a second row longer than the header is an error and not taken for an index.
+    first = pd.read_csv(io.BytesIO(content), header=None, nrows=2, dtype=str).iloc[0]
     named = pd.to_numeric(first, errors="coerce").isna().any()
-    frame = pd.read_csv(
-        io.BytesIO(content), header=0 if named else None, float_precision="round_trip"
-    )
+    frame = pd.read_csv(io.BytesIO(content), header=0 if named else None)
     if frame.empty:
         raise ValueError("it has no rows.")
     if named:

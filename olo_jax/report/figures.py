@@ -2,10 +2,12 @@
 
 import itertools
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from matplotlib import pyplot
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from olo_jax.report import style
 from olo_jax.report.selection import Results, best_settings, mean_and_margin, spell
@@ -47,7 +49,7 @@ def plot_regret(results: Results, ax: Axes | None = None) -> Axes:
 def save_figures(results: Results, folder: Path) -> list[Path]:
     """Draws the figures that suit these results, and returns their files."""
     file = folder / "regret.png"
-    figure = plot_regret(results).figure
+    figure = cast(Figure, plot_regret(results).figure)
     figure.savefig(file, dpi=150)
     pyplot.close(figure)
     return [file]

@@ -36,6 +36,7 @@ class Chunk(NamedTuple):
 
 class Outcome(NamedTuple):
     places: np.ndarray  # Of each (row, column) in the flattened result.
+    checkpoints: int  # How many of them the runs reach.
     variables: dict[str, np.ndarray | Text]
     path: str
 
@@ -81,7 +82,7 @@ class Worker:
         with precision(options.precision):
             variables = judge(group.rounds, batch, trace, hindsight)
         places = group.row_places[chunk.rows, None] + group.column_places[chunk.columns]
-        return Outcome(places, variables | trace.records, program.path)
+        return Outcome(places, len(batch.checkpoints), variables | trace.records, program.path)
 
     def _batch(self, dtype: str) -> Batch:
         """The group's batch in a precision, with its game's data sent to the device once."""

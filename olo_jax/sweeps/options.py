@@ -3,9 +3,9 @@
 from typing import Any
 
 from olo_jax.core import Component, fields
-from olo_jax.engine import Recorder
 from olo_jax.engine.layout import LAYOUTS
 from olo_jax.errors import unknown
+from olo_jax.recorders import Recorder
 
 
 def _count_or_list(at_least: int, *words: str) -> fields.Key:

@@ -17,7 +17,7 @@ from olo_jax.engine.batch import Batch, Column, Row
 from olo_jax.engine.game import problem_of, state_shape
 from olo_jax.engine.layout import Layout, choose_layout
 from olo_jax.engine.program import precision
-from olo_jax.errors import InputError
+from olo_jax.errors import InputError, within
 from olo_jax.sweeps.axes import Axis, read_axes
 from olo_jax.sweeps.options import Options
 
@@ -127,6 +127,8 @@ def _checkpoints(wanted: Any, horizons: list[int]) -> np.ndarray:
 def _lay_out(batch: Batch, rounds: int, options: Options) -> Layout:
     """Checks that the game's parts suit each other, and chooses its layout."""
     with precision("float64"):
+        with within("stream"):  # Its own keys must agree before it can draw an example round.
+            batch.game.stream.bind(Problem(batch.game.stream.dim, rounds))
         problem = problem_of(batch.game.stream, rounds)
         game = batch.game.bind(problem)
         if game.learner.start is not None:

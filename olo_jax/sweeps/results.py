@@ -40,8 +40,9 @@ class Results:
             for name, values in outcome.variables.items():
                 if isinstance(values, Text):
                     values = self._encode(name, values)
-                tail = (outcome.variables["loss"].shape[2], *values.shape[3:])  # type: ignore[union-attr]
-                self._array(name, tail[1:])[outcome.places, *map(slice, tail)] = values
+                extra = values.shape[3:]
+                place: Any = (outcome.places, *map(slice, (outcome.checkpoints, *extra)))
+                self._array(name, extra)[place] = values
 
     def _encode(self, name: str, text: Text) -> np.ndarray:
         labels = self._labels.setdefault(name, ["missing" if name == "status" else ""])

@@ -99,7 +99,8 @@ def load(folder: str | os.PathLike[str]) -> xr.DataTree:
         raise InputError(f"{file} was not written by olo: it has no format version.")
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{file} has format {version}, and this olo reads up to {FORMAT_VERSION}. Upgrade olo_jax."
+            f"{file} has format {version}, and this olo reads up to {FORMAT_VERSION}. "
+            "Upgrade olo_jax."
         )
     return results.map_over_datasets(_decode)
 

@@ -1,9 +1,8 @@
-"""What a sweep can record at its checkpoints, beyond the loss."""
+"""The protocol of what a sweep records at its checkpoints."""
 
 import abc
 from typing import Any, ClassVar
 
-import jax.numpy as jnp
 from jax import Array
 
 from olo_jax.core import Component, Round
@@ -27,18 +26,3 @@ class Recorder(Component, family="recorder"):
     @abc.abstractmethod
     def read(self, notes: Any, game: Game, state: Any, rounds: Array) -> dict[str, Array]:
         """The variables at a checkpoint, after `rounds` rounds."""
-
-
-class Iterates(Recorder, kind="iterates"):
-    """`iterate`: the point, or the prediction, that was played in the checkpoint's round."""
-
-    dims: ClassVar = {"iterate": ("coordinate",)}
-
-    def init(self, game: Game, state: Any) -> Array:
-        return jnp.zeros(game.stream.dim if game.learner.plays == "points" else 1)
-
-    def update(self, notes: Array, game: Game, state: Any, seen: Round, grad: Array) -> Array:
-        return jnp.atleast_1d(seen.action)
-
-    def read(self, notes: Array, game: Game, state: Any, rounds: Array) -> dict[str, Array]:
-        return {"iterate": notes}

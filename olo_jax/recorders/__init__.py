@@ -1,0 +1,6 @@
+"""What a sweep can record at its checkpoints, beyond the loss."""
+
+from olo_jax.engine import Recorder
+from olo_jax.recorders.iterates import Iterates
+
+__all__ = ["Iterates", "Recorder"]
