@@ -3,4 +3,7 @@
 from olo_jax.engine import Recorder
 from olo_jax.recorders.iterates import Iterates
 
+# isort: split
+from olo_jax.recorders.certificate import *  # noqa: F403
+
 __all__ = ["Iterates", "Recorder"]

@@ -11,6 +11,10 @@ from olo_jax.streams.synthetic import Classification, Experts, Linear, Quadratic
 if TYPE_CHECKING:
     from olo_jax.readers import Dataset, Gradients, Portfolio, Table
 
+# isort: split
+from olo_jax.streams.adversaries import *  # noqa: F403
+from olo_jax.streams.low_rank import *  # noqa: F403
+
 __all__ = [
     "Adversary",
     "Classification",
@@ -31,5 +35,6 @@ __all__ = [
 
 # The streams that read files need pandas and scikit-learn, which are slow to import.
 __getattr__ = lazy_attributes(
-    __name__, dict.fromkeys(["Dataset", "Gradients", "Portfolio", "Table"], "olo_jax.readers")
+    __name__,
+    dict.fromkeys(["Dataset", "Gradients", "Portfolio", "Ratings", "Table"], "olo_jax.readers"),
 )
