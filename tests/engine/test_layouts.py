@@ -131,8 +131,8 @@ def test_tuned_layouts_equal_the_plain_one(name):
 
 
 def test_it_falls_back_when_the_native_loop_does_not_compile(monkeypatch):
-    monkeypatch.setattr(native, "can_compile", lambda program: True)
-    game = olo.Game(Sorting(), Linear(dim=4), "none")
+    monkeypatch.setitem(native.COMPILER_OPTIONS, "xla_an_option_that_was_withdrawn", True)
+    game = olo.Game(OGD(), Linear(dim=4), "none")
     tuned = play(game, "stacked")
     assert tuned.attrs["layout"] == "stacked"
     assert_same(tuned, play(game, "plain"))
