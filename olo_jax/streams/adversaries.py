@@ -1,1 +1,149 @@
-__all__: list[str] = []
+"""The opponents that separate learners. All their costs are linear."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core import Adversary, Cost, Quadratic, Scalar, Stream, Total, fields
+from olo_jax.core.numerics import norm_and_direction
+from olo_jax.errors import InputError
+
+__all__ = ["FlipFlop", "Greedy", "Orthogonal", "RandomSigns", "ReddiPeriodic", "ReddiStochastic"]
+
+
+def _axis(index: Array | int, dim: int) -> Array:
+    return (jnp.arange(dim) == index).astype(float)
+
+
+class Greedy(Adversary, kind="greedy"):
+    """Sees the play w, and picks the gradient of size `scale` that makes `<g, w>` largest.
+
+    The size is measured in `norm`. On the simplex, "l1" gives the whole loss to the heaviest
+    expert. Ties go to the first coordinate, and to the positive sign.
+    """
+
+    dim: int = fields.count()
+    scale: Scalar = fields.number(1.0, at_least=0)
+    norm: str = fields.choice(["l2", "l1", "max"], "l2")
+
+    def respond(self, memory: Any, drawn: Any, action: Array) -> tuple[Any, Cost]:
+        if self.norm == "l2":
+            length, direction = norm_and_direction(action)
+            direction = jnp.where(length > 0, direction, _axis(0, self.dim))
+        else:
+            direction = jnp.where(action < 0, -1.0, 1.0)
+            if self.norm == "l1":
+                direction *= _axis(jnp.argmax(jnp.abs(action)), self.dim)
+        return memory, Quadratic(self.scale * direction)
+
+    @property
+    def random(self) -> bool:
+        return False
+
+
+class Orthogonal(Adversary, kind="orthogonal"):
+    """Sees the play, and picks a gradient of norm `scale` at right angles to it and to the sum of
+    the past gradients.
+
+    Every learner then loses 0, so its regret on a ball is exactly `radius * scale * sqrt(n)`: no
+    learner can guarantee less (Abernethy, Bartlett, Rakhlin and Tewari 2008).
+    """
+
+    dim: int = fields.count(3, at_least=3)
+    scale: Scalar = fields.number(1.0, at_least=0)
+
+    def init(self) -> Total:
+        return Total.zeros_like(self.origin())
+
+    def respond(self, memory: Total, drawn: Any, action: Array) -> tuple[Total, Cost]:
+        def without(unit: Array, x: Array) -> Array:
+            return x - (unit @ x) * unit
+
+        first = norm_and_direction(action)[1]
+        # Many learners play along the sum. What is left of it is then rounding, in any direction.
+        second = without(first, norm_and_direction(without(first, memory.value))[1])
+        length, second = norm_and_direction(second)
+        second = jnp.where(length > 0.5, second, 0)
+        axis = _axis(jnp.argmin(first**2 + second**2), self.dim)
+        direction = norm_and_direction(without(first, without(second, axis)))[1]
+        return memory.add(direction), Quadratic(self.scale * direction)
+
+    @property
+    def random(self) -> bool:
+        return False
+
+
+class RandomSigns(Stream, kind="random_signs"):
+    """Each coordinate of g is a fair sign, scaled so that g has the norm `scale`.
+
+    Every learner expects to lose 0, while the best point in hindsight gains a multiple of sqrt(n):
+    on [-1, 1] the expected regret tends to `scale * sqrt(2 n / pi)`.
+    """
+
+    dim: int = fields.count(1)
+    scale: Scalar = fields.number(1.0, at_least=0)
+
+    def draw(self, key: Array, t: Array) -> tuple[None, Cost]:
+        signs = jax.random.rademacher(key, (self.dim,), float)
+        return None, Quadratic(self.scale / self.dim**0.5 * signs)
+
+
+class FlipFlop(Stream, kind="flip_flop"):
+    """Gradients `scale` times 0.5, -1, +1, -1, ... in the first coordinate.
+
+    The leader changes sides every round, so follow the leader has regret n - 0.5 on [-1, 1].
+    """
+
+    dim: int = fields.count(1)
+    scale: Scalar = fields.number(1.0, at_least=0)
+
+    def draw(self, key: Array, t: Array) -> tuple[None, Cost]:
+        slope = jnp.where(t == 0, 0.5, jnp.where(t % 2 == 0, 1.0, -1.0))
+        return None, Quadratic(self.scale * slope * _axis(0, self.dim))
+
+    @property
+    def random(self) -> bool:
+        return False
+
+
+class ReddiPeriodic(Stream, kind="reddi_periodic"):
+    """The gradient `rare` in round 1 and once in `every` rounds, and `common` in the others.
+
+    It acts on the first coordinate. Adam can forget the rare gradient soon enough to follow the
+    common one to the worst point (Reddi, Kale and Kumar 2018).
+    """
+
+    dim: int = fields.count(1)
+    rare: Scalar = fields.number(3.0)
+    common: Scalar = fields.number(-1.0)
+    every: Scalar = fields.number(3.0, at_least=1, at_most=2**24)
+
+    def setup(self) -> None:
+        if not isinstance(self.every, jax.core.Tracer) and self.every % 1:
+            raise InputError(f"every must be a whole number of rounds, got {self.every}.")
+
+    def draw(self, key: Array, t: Array) -> tuple[None, Cost]:
+        due = t % jnp.asarray(self.every).astype(jnp.int32) == 0
+        return None, Quadratic(jnp.where(due, self.rare, self.common) * _axis(0, self.dim))
+
+    @property
+    def random(self) -> bool:
+        return False
+
+
+class ReddiStochastic(Stream, kind="reddi_stochastic"):
+    """The gradient `rare` with probability `chance`, and `common` otherwise.
+
+    It acts on the first coordinate, and shows that Adam fails on independent draws too.
+    """
+
+    dim: int = fields.count(1)
+    rare: Scalar = fields.number(1010.0)
+    common: Scalar = fields.number(-10.0)
+    chance: Scalar = fields.number(0.01, at_least=0, at_most=1)
+
+    def draw(self, key: Array, t: Array) -> tuple[None, Cost]:
+        due = jax.random.uniform(key) < self.chance
+        return None, Quadratic(jnp.where(due, self.rare, self.common) * _axis(0, self.dim))

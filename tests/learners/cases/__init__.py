@@ -1,0 +1,1 @@
+"""Each module here has a list `CASES`: see `tests/learners/contract.py`."""
