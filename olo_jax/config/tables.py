@@ -24,14 +24,34 @@ class TableReader:
         cls = kind_of(family, table)
         given = {} if isinstance(table, str) else {k: v for k, v in table.items() if k != "kind"}
         check_keys(cls, given)
-        keys = cls.keys()
-        arguments = {}
-        for name, value in given.items():
+        keys = {name: fields.key_of(cls.keys()[name]) for name in given}
+        arguments: dict[str, Any] = {}
+        # What a table of settings takes depends on the other keys, so it comes last.
+        for name, key in sorted(keys.items(), key=lambda item: item[1].table is not None):
+            known = key.table(arguments).declared() if key.table else {}
             with within(name):
-                arguments[name] = self._value(fields.key_of(keys[name]), value, f"{path}.{name}")
+                if key.table and isinstance(given[name], dict):
+                    arguments[name] = self._entries(key, known, given[name], f"{path}.{name}")
+                else:
+                    arguments[name] = self._value(key, given[name], f"{path}.{name}")
         return cls(**arguments)
 
+    def _entries(
+        self, key: fields.Key, known: dict[str, dataclasses.Field], table: dict[str, Any], path: str
+    ) -> dict[str, Any]:
+        entries = {}
+        for name, value in table.items():
+            vector = name in known and fields.key_of(known[name]).vector
+            entry = fields.Key(
+                vector=vector, family=key.family if isinstance(value, dict) else None
+            )
+            with within(name):
+                entries[name] = self._value(entry, value, f"{path}.{name}")
+        return entries
+
     def _value(self, key: fields.Key, value: Any, path: str) -> Any:
+        if key.table:
+            return value  # Not a table: the component will say so.
         values = axis_values(value, bare_list=not key.vector)
         if values is not None:
             self.axes[path] = [self._plain(key, entry) for entry in values]

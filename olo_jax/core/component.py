@@ -67,7 +67,7 @@ class Component(abc.ABC):  # noqa: B024
         parts = {}
         for name, field in self.keys().items():
             value, key = getattr(self, name), fields.key_of(field)
-            if isinstance(value, Component):
+            if isinstance(value, Component) or key.table:
                 with within(name):
                     parts[name] = value.bind(problem)
             elif key.vector and not key.static and np.shape(value) not in [(), (problem.dim,)]:

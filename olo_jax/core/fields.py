@@ -30,6 +30,7 @@ class Key:
     vector: bool = False  # A bare list in a config is one value, not an axis.
     bulk: bool = False  # Data, not a setting: never swept, and stored only as a digest.
     family: Any = None  # The component class whose kinds the key takes.
+    table: Any = None  # For a key that holds `Settings`: see `settings.table`.
 
     def field(self, default: Any = MISSING, **options: Any) -> Any:
         return dataclasses.field(default=default, metadata={"key": self}, **options)

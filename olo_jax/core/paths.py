@@ -1,6 +1,7 @@
 """Dotted paths into a component, such as `learner.step_size.scale`."""
 
 import dataclasses
+import functools
 import hashlib
 import os
 from collections.abc import Mapping
@@ -11,9 +12,10 @@ import numpy as np
 
 from olo_jax.core import fields
 from olo_jax.core.component import Component
+from olo_jax.core.settings import Settings
 from olo_jax.errors import InputError, unknown
 
-C = TypeVar("C", bound=Component)
+Node = TypeVar("Node", bound=Component | Settings)
 
 
 def resolve(root: Component, path: str) -> tuple[str, fields.Key]:
@@ -22,31 +24,41 @@ def resolve(root: Component, path: str) -> tuple[str, fields.Key]:
     if path in known:
         return path, known[path]
     if inside := [full for full in known if full.startswith(f"{path}.")]:
-        if shorthand := value_at(root, path).shorthand:
+        if shorthand := getattr(value_at(root, path), "shorthand", None):
             return resolve(root, f"{path}.{shorthand}")
         raise InputError(f"{path} is not a single setting. Sweep one of: {', '.join(inside)}.")
     raise unknown("path", path, known)
 
 
-def _settings(node: Component, prefix: str = "") -> dict[str, fields.Key]:
+def _settings(node: Component | Settings, prefix: str = "") -> dict[str, fields.Key]:
     found: dict[str, fields.Key] = {}
-    for name, field in node.keys().items():
-        value, key = getattr(node, name), fields.key_of(field)
-        if isinstance(value, Component):
+    for name, field in _fields(node).items():
+        value, key = _child(node, name), fields.key_of(field)
+        if isinstance(value, Component | Settings):
             found |= _settings(value, f"{prefix}{name}.")
         elif not key.bulk and key.family is None:
             found[prefix + name] = key
     return found
 
 
+def _fields(node: Component | Settings) -> dict[str, dataclasses.Field]:
+    return node.declared() if isinstance(node, Settings) else node.keys()
+
+
+def _child(node: Component | Settings, name: str) -> Any:
+    return node.with_defaults()[name] if isinstance(node, Settings) else getattr(node, name)
+
+
 def value_at(root: Component, path: str) -> Any:
-    node: Any = root
-    for name in path.split("."):
-        node = getattr(node, name)
-    return node
+    return functools.reduce(_child, path.split("."), root)
 
 
-def with_values(root: C, values: Mapping[str, Any], *, checked: bool) -> C:
+def field_at(root: Component, path: str) -> dataclasses.Field:
+    owner, _, name = path.rpartition(".")
+    return _fields(value_at(root, owner) if owner else root)[name]
+
+
+def with_values(root: Node, values: Mapping[str, Any], *, checked: bool) -> Node:
     """`root` with a new value at each path. Under `jit`, pass `checked=False`."""
     changes: dict[str, Any] = {}
     deeper: dict[str, dict[str, Any]] = {}
@@ -57,7 +69,9 @@ def with_values(root: C, values: Mapping[str, Any], *, checked: bool) -> C:
         else:
             changes[name] = value
     for name, inner in deeper.items():
-        changes[name] = with_values(getattr(root, name), inner, checked=checked)
+        changes[name] = with_values(_child(root, name), inner, checked=checked)
+    if isinstance(root, Settings):
+        return root.updated(changes)
     return root.replace(**changes) if checked and changes else root.evolve(**changes)
 
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from olo_jax.core import Component, fields
-from olo_jax.core.paths import describe, resolve, value_at
+from olo_jax.core.paths import describe, field_at, resolve, value_at
 from olo_jax.engine import Game
 from olo_jax.errors import InputError, within
 
@@ -47,11 +47,10 @@ def read_axes(game: Game, given: Mapping[str, Any]) -> list[Axis]:
     axes: dict[str, Axis] = {}
     for spelled, values in given.items():
         path, key = resolve(game, spelled)
-        owner, _, name = path.rpartition(".")
         with within(path):
             if path in axes:
                 raise InputError("it is swept twice.")
-            field = value_at(game, owner).keys()[name]
+            field = field_at(game, path)
             axis = Axis(path, [fields.parse(field, value) for value in as_list(values)], key.static)
             axes[path] = _checked(axis)
     _check_combinations(game, [axis for axis in axes.values() if not axis.static])
@@ -85,7 +84,7 @@ def _check_combinations(game: Game, axes: list[Axis]) -> None:
         by_owner.setdefault(owner, {})[name] = axis.values
     for owner, swept in by_owner.items():
         component = value_at(game, owner)
-        if type(component).setup is not Component.setup:
+        if isinstance(component, Component) and type(component).setup is not Component.setup:
             with within(owner):
                 for values in itertools.product(*swept.values()):
                     component.replace(**dict(zip(swept, values, strict=True)))
