@@ -1,9 +1,48 @@
 """Step sizes as functions of the rounds completed. Each is also an optax schedule."""
 
+from typing import TYPE_CHECKING
+
 from olo_jax.core import Schedule
+from olo_jax.lazy import lazy_attributes
 from olo_jax.schedules.basic import Constant, Function, Power, step_size
+from olo_jax.schedules.decays import (
+    WSD,
+    Cosine,
+    Exponential,
+    Linear,
+    OneCycle,
+    Polynomial,
+    Step,
+    Tabulated,
+)
+from olo_jax.schedules.planning import last_iterate_bound, predicted_loss, suggested_rate, tabulate
 
 # isort: split
 from olo_jax.schedules.theory import *  # noqa: F403
 
-__all__ = ["Constant", "Function", "Power", "Schedule", "step_size"]
+if TYPE_CHECKING:
+    from olo_jax.readers.norms import refine
+
+__all__ = [
+    "WSD",
+    "Constant",
+    "Cosine",
+    "Exponential",
+    "Function",
+    "Linear",
+    "OneCycle",
+    "Polynomial",
+    "Power",
+    "Schedule",
+    "Step",
+    "Tabulated",
+    "last_iterate_bound",
+    "predicted_loss",
+    "refine",
+    "step_size",
+    "suggested_rate",
+    "tabulate",
+]
+
+# It can read a file, which needs pandas.
+__getattr__ = lazy_attributes(__name__, {"refine": "olo_jax.readers.norms"})
