@@ -68,6 +68,11 @@ class Adversary(Component, family="stream"):
         """Raises `InputError` if the costs are not defined on `domain`."""
 
     @property
+    def convex(self) -> bool:
+        """Whether its costs are. If not, regret is reported only against a named point."""
+        return True
+
+    @property
     def random(self) -> bool:
         """Whether seeds differ. If they do not, one comparator serves them all."""
         return True
