@@ -1,0 +1,108 @@
+"""How fast regret grows with the rounds."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import stdtrit
+
+from olo_jax.report.selection import Results, best_settings, spell
+
+_RATES = {"log n": np.log, "sqrt(n)": np.sqrt, "n": np.asarray}
+_RESAMPLES = 1000
+_AGREEMENT = 0.9  # The share of the resamples that must pick a rate for it to be named.
+_FLAT = 0.02  # log n has a larger exponent at any horizon that can be played.
+_FEWEST_CHECKPOINTS, _MOST_CHECKPOINTS = 4, 64
+_MOST_SEEDS = 1024  # More are resampled in groups.
+
+
+class Growth(NamedTuple):
+    exponent: float = math.nan
+    low: float = math.nan
+    high: float = math.nan
+    rate: str = ""
+    note: str = ""  # Why there is no exponent.
+
+
+def growth(results: Results, *, since: int | None = None) -> pd.DataFrame:
+    """A row for each learner and problem, at its best setting: how its mean regret grows.
+
+    `exponent` is the slope of log regret against log rounds, and [`low`, `high`] is its 95%
+    bootstrap interval over seeds. `rate` says which of `a + b log n`, `a + b sqrt(n)` and `a + b n`
+    the curve follows: "log n", "sqrt(n)" or "n", or else "flat" or "unclear". Where there is no
+    exponent, `note` says why.
+
+    Args:
+        results: A tree from `run` or `load`, or a dataset from `sweep`.
+        since: The first round of the fit. For n rounds it is `max(sqrt(n), n / 100)` by default.
+    """
+    return pd.DataFrame(
+        {
+            "learner": choice.learner,
+            "problem": spell(choice.problem),
+            "setting": spell(choice.setting),
+            **fit_growth(choice.runs["regret"], since)._asdict(),
+        }
+        for choice in best_settings(results)
+    )
+
+
+def fit_growth(regret: xr.DataArray, since: int | None = None) -> Growth:
+    """The growth of `regret`, whose dimensions are seed and round."""
+    regret = regret.isel(round=_window(regret["round"].values, since))
+    rounds, curves = regret["round"].values.astype(float), regret.transpose("seed", "round").values
+    if len(rounds) < _FEWEST_CHECKPOINTS:
+        return Growth(note=f"the fit needs {_FEWEST_CHECKPOINTS} checkpoints")
+    if not np.isfinite(curves).all():
+        return Growth(note="some regret is missing")
+    # The mean comes before the logarithm, so that seeds with negative regret stay in it.
+    mean = curves.mean(0)
+    if (mean <= 0).any():
+        return Growth(note="the mean regret is not positive throughout")
+
+    # The checkpoints of one run are strongly correlated, so only whole seeds are resampled.
+    seeds, resampled = len(curves), _resampled_means(curves)
+    exponent, margin = float(_exponents(rounds, mean)), math.nan
+    if seeds > 1:
+        spread = _exponents(rounds, resampled).std() if (resampled > 0).all() else math.inf
+        margin = float(stdtrit(seeds - 1, 0.975) * math.sqrt(seeds / (seeds - 1)) * spread)
+    rate = "flat" if exponent + np.nan_to_num(margin) < _FLAT else _rate(rounds, mean, resampled)
+    return Growth(exponent, exponent - margin, exponent + margin, rate)
+
+
+def _window(rounds: np.ndarray, since: int | None) -> np.ndarray:
+    """The checkpoints of the fit, about evenly spaced in log n."""
+    last = rounds[-1]
+    first = max(math.sqrt(last), last / 100) if since is None else min(max(since, 1), last)
+    return np.unique(np.searchsorted(rounds, np.geomspace(first, last, _MOST_CHECKPOINTS).round()))
+
+
+def _resampled_means(curves: np.ndarray) -> np.ndarray:
+    count = min(len(curves), _MOST_SEEDS)
+    groups = np.array([group.mean(0) for group in np.array_split(curves, count)])
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES)
+    return draws @ groups / count
+
+
+def _exponents(rounds: np.ndarray, curves: np.ndarray) -> np.ndarray:
+    return np.polyfit(np.log(rounds), np.log(curves).T, 1)[0]
+
+
+def _rate(rounds: np.ndarray, mean: np.ndarray, resampled: np.ndarray) -> str:
+    """The rate whose curve fits far better than the others, if the resamples agree on it.
+
+    The exponent alone cannot tell: that of `100 + sqrt(n)` is as small as that of `log n`.
+    """
+    curves = np.vstack([mean, resampled])
+
+    def misfit(shape: np.ndarray) -> np.ndarray:
+        (slope, _), squares, *_ = np.polyfit(shape, curves.T, 1, w=1 / mean, full=True)
+        return np.where(slope > 0, squares, np.inf)
+
+    misfits = np.array([misfit(rate(rounds)) for rate in _RATES.values()])
+    best, second, _ = np.argsort(misfits[:, 0])
+    distinct = 2 * misfits[best, 0] < misfits[second, 0]
+    agreed = np.mean(np.isfinite(misfits[best]) & (misfits.argmin(0) == best)) >= _AGREEMENT
+    return list(_RATES)[best] if distinct and agreed else "unclear"
