@@ -13,7 +13,7 @@ from olo_jax.core.numerics import safe_divide
 from olo_jax.core.settings import Settings
 from olo_jax.domains import Unconstrained
 from olo_jax.errors import InputError, within
-from olo_jax.learners.optax_arguments import checked_arguments, parameters, plain_defaults
+from olo_jax.learners.optax_arguments import accepted, checked_arguments, parameters, plain_defaults
 from olo_jax.learners.optax_names import optimizer_named
 
 __all__ = ["Optax"]
@@ -124,12 +124,9 @@ class Optax(Learner[OptaxState], kind="optax"):
             if seen.cost is None:
                 raise InputError("a schedule-free optimizer needs the round's cost.")
             loss, grad = seen.cost.value_and_grad(params)
-        extra: dict[str, Any] = {} if loss is None else {"value": loss}
-        if seen.cost is not None:
-            # A line search refuses any extra argument that its `value_fn` does not name.
-            extra |= {"grad": grad, "value_fn": lambda w, obj_fn=None: seen.cost(w)}
-            extra["obj_fn"] = extra["value_fn"]
-        step, inner = self._transformation(state.key).update(grad, state.inner, params, **extra)
+        transformation = self._transformation(state.key)
+        extra = accepted(transformation.update, _extra_arguments(grad, loss, seen.cost))
+        step, inner = transformation.update(grad, state.inner, params, **extra)
         params, inner = optax.apply_updates(params, step), _with_dtypes_of(state.inner, inner)
         if averaging is not None:
             params, inner = self._project_base(params, inner, averaging)
@@ -153,6 +150,22 @@ class Optax(Learner[OptaxState], kind="optax"):
         if not isinstance(made, optax.GradientTransformation):
             raise InputError(f"optimizer must return an optax transformation, got {made!r}.")
         return optax.with_extra_args_support(made)
+
+
+def _extra_arguments(grad: Array, loss: Array | None, cost: Any) -> dict[str, Any]:
+    """The round, under the names that optax's optimizers ask for it by."""
+    extra: dict[str, Any] = {} if loss is None else {"value": loss}
+    if cost is None:
+        return extra
+
+    # A line search refuses any extra argument that its `value_fn` does not name.
+    def value_fn(point: Array, obj_fn: Any = None, grad_fn: Any = None) -> Array:
+        return cost(point)
+
+    def grad_fn(point: Array, _: Any) -> Array:
+        return cost.value_and_grad(point)[1]
+
+    return extra | {"grad": grad, "value_fn": value_fn, "obj_fn": value_fn, "grad_fn": grad_fn}
 
 
 def _averages(node: Any) -> bool:

@@ -20,6 +20,13 @@ def parameters(factory: Callable[..., Any]) -> dict[str, inspect.Parameter]:
     }
 
 
+def accepted(function: Callable[..., Any], offered: Mapping[str, Any]) -> dict[str, Any]:
+    """The keyword arguments that `function` takes, of those offered."""
+    known = inspect.signature(function).parameters
+    takes_any = any(p.kind is p.VAR_KEYWORD for p in known.values())
+    return {name: value for name, value in offered.items() if takes_any or name in known}
+
+
 def plain_defaults(factory: Callable[..., Any]) -> dict[str, Any]:
     """The defaults that a config could spell, each of the sort that its argument takes."""
     return {
@@ -32,12 +39,8 @@ def plain_defaults(factory: Callable[..., Any]) -> dict[str, Any]:
 def checked_arguments(factory: Callable[..., Any], hyper: Mapping[str, Any]) -> Settings:
     """`hyper` with `1` as the number 1.0 wherever the factory does not take a count."""
     known = parameters(factory)
-    open_ended = any(
-        p.kind is p.VAR_KEYWORD for p in inspect.signature(factory).parameters.values()
-    )
-    for name in hyper:
-        if name not in known and not open_ended:
-            raise unknown("argument", name, known)
+    for name in hyper.keys() - accepted(factory, hyper).keys():
+        raise unknown("argument", name, known)
     for name, parameter in known.items():
         if name not in hyper and name != "key" and parameter.default is parameter.empty:
             how = "" if "optimizer" not in name else " It is an optimizer, so give it in Python."

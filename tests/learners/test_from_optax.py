@@ -133,6 +133,7 @@ WRAPPED = {
 }
 
 
+@pytest.mark.filterwarnings("ignore:`optimistic_adam` is deprecated")
 @pytest.mark.parametrize("name", optimizers())
 def test_every_optimizer_runs_in_a_sweep_or_is_refused(name):
     if name in REFUSED:
