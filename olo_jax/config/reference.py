@@ -6,11 +6,28 @@ import json
 from typing import Any
 
 import olo_jax.config.experiment  # noqa: F401  (It registers every kind that a config can name.)
-from olo_jax.core import Adversary, Component, Domain, Learner, Schedule, fields
+from olo_jax.core import (
+    Adversary,
+    Component,
+    Domain,
+    Learner,
+    Potential,
+    Relaxation,
+    Schedule,
+    fields,
+)
 from olo_jax.core.paths import describe
 from olo_jax.engine import Recorder
 
-FAMILIES: tuple[type[Component], ...] = (Learner, Adversary, Domain, Schedule, Recorder)
+FAMILIES: tuple[type[Component], ...] = (
+    Learner,
+    Adversary,
+    Domain,
+    Schedule,
+    Potential,
+    Relaxation,
+    Recorder,
+)
 
 
 def describe_kind(cls: type[Component]) -> str:

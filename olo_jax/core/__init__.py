@@ -7,6 +7,8 @@ from olo_jax.core.cost import Cost, Quadratic
 from olo_jax.core.domain import Domain
 from olo_jax.core.learner import Guarantee, Learner, Round
 from olo_jax.core.numerics import Scalar, Total
+from olo_jax.core.potential import Potential, TradeOff
+from olo_jax.core.relaxation import Relaxation
 from olo_jax.core.schedule import Schedule
 
 __all__ = [
@@ -16,13 +18,16 @@ __all__ = [
     "Domain",
     "Guarantee",
     "Learner",
+    "Potential",
     "Problem",
     "Quadratic",
+    "Relaxation",
     "Round",
     "Scalar",
     "Schedule",
     "Stream",
     "Total",
+    "TradeOff",
     "fields",
     "numerics",
 ]

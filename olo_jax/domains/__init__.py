@@ -4,8 +4,20 @@ from olo_jax.core import Domain
 from olo_jax.domains.ball import Ball
 from olo_jax.domains.box import Box
 from olo_jax.domains.l1_ball import L1Ball
+from olo_jax.domains.lp_ball import LpBall
+from olo_jax.domains.nuclear_ball import NuclearBall
 from olo_jax.domains.point import Point
 from olo_jax.domains.simplex import Simplex
 from olo_jax.domains.unconstrained import Unconstrained
 
-__all__ = ["Ball", "Box", "Domain", "L1Ball", "Point", "Simplex", "Unconstrained"]
+__all__ = [
+    "Ball",
+    "Box",
+    "Domain",
+    "L1Ball",
+    "LpBall",
+    "NuclearBall",
+    "Point",
+    "Simplex",
+    "Unconstrained",
+]

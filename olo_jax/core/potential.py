@@ -1,0 +1,99 @@
+"""A Burkholder potential: an additive statistic of the rounds, and a function of its sum."""
+
+import abc
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core.component import Component
+from olo_jax.core.numerics import Scalar
+
+
+class TradeOff(NamedTuple):
+    """`R <= complexity / (2 eta) + eta spent / 2`, for every eta."""
+
+    complexity: Scalar
+    spent: Scalar  # It never falls as rounds are added.
+    additive: bool = True  # Whether `spent` is a sum over the rounds.
+
+    def at(self, eta: Scalar) -> Scalar:
+        return (self.complexity / eta + eta * self.spent) / 2
+
+
+class Potential(Component, family="potential"):
+    """A subclass needs `statistic` and `__call__`, which are T and U.
+
+    A round shows features x, takes a prediction p, and reveals the slope a of its loss at p. With
+    tau the sum of T so far, and `F(a) = U(tau + T(x, a))`, the learner picks p so that
+
+        a p + F(a) <= U(tau)    for every slope a.
+
+    Such a p exists if no slope of mean zero makes U rise on average. If also `U(0) <= 0`, then
+    `sum a p + U(tau) <= 0` after every round, and each bound follows from that.
+
+    A `domain`, if the subclass has one, is the set of comparators that its bound is for.
+    """
+
+    # The rules that are proved valid, best first. If none are named, any may be tried, and the
+    # bound is reported only on runs where `sum a p + U(tau) <= 0` is seen to hold.
+    rules: ClassVar[tuple[str, ...]] = ()
+    # Whether each coordinate of the weights depends on that coordinate of the gradients alone.
+    coordinatewise: ClassVar[bool] = False
+    # Whether it is made for the square loss: `p^2 / 2` joins `a p`, and a is the slope at 0.
+    square_loss: ClassVar[bool] = False
+
+    @abc.abstractmethod
+    def statistic(self, x: Array, slope: Array) -> Any:
+        """T: what a round adds to tau, as a pytree of arrays."""
+
+    @abc.abstractmethod
+    def __call__(self, tau: Any) -> Array:
+        """U."""
+
+    def bound(self, tau: Any, comparator: Array) -> Scalar | None:
+        """The bound on the regret. It needs `U(tau) >= -<comparator, sum a x> - bound`."""
+        return None
+
+    def V(self, tau: Any) -> Scalar | None:
+        """What U must dominate: the best comparator's gain, `-<u, sum a x>`, less its bound."""
+        return None
+
+    def assumptions(self, tau: Any, x: Array, slope: Array) -> dict[str, Array | bool]:
+        """What the bound needs of the round that led to `tau`, as in `Guarantee.checks`."""
+        return {}
+
+    def built_for(self, rule: str, lipschitz: Scalar) -> Self:
+        """The version that a learner uses with this rule and this bound on the slopes."""
+        return self
+
+    def weights(self, tau: Any) -> Array | None:
+        """A closed form of the w for which `p = <w, x>` serves every x."""
+        return None
+
+    def two_point(self, tau: Any, x: Array) -> Array | None:
+        """A closed form of `(F(-L) - F(L)) / (2 L)`, whose terms may be large and close."""
+        return None
+
+    def trade_off(self, tau: Any) -> TradeOff | None:
+        """How the bound depends on the field `eta`, for the doubling trick."""
+        return None
+
+    def outcomes(self, x: Array, slope: Array) -> tuple[Any, ...]:
+        """The equally likely values of T. Override it if T is random."""
+        return (self.statistic(x, slope),)
+
+    def after(self, tau: Any, x: Array, slope: Array) -> Array:
+        """F: the mean of U after one more round."""
+        values = [self(jax.tree.map(jnp.add, tau, step)) for step in self.outcomes(x, slope)]
+        return jnp.mean(jnp.stack(values))
+
+    def empty(self, x: Array) -> Any:
+        """tau before round 1, for features of the shape and dtype of `x`."""
+
+        def zeros(leaf: Any) -> Array:
+            counts = jnp.issubdtype(leaf.dtype, jnp.integer)
+            return jnp.zeros(leaf.shape, jnp.int32 if counts else x.dtype)
+
+        return jax.tree.map(zeros, jax.eval_shape(self.statistic, x, jnp.zeros((), x.dtype)))

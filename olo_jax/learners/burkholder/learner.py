@@ -1,0 +1,255 @@
+from typing import Any, Literal, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core import (
+    Domain,
+    Guarantee,
+    Learner,
+    Potential,
+    Problem,
+    Round,
+    Scalar,
+    Total,
+    TradeOff,
+    fields,
+)
+from olo_jax.core.numerics import slack
+from olo_jax.costs import LinearModel, Square
+from olo_jax.domains import Simplex
+from olo_jax.errors import InputError
+from olo_jax.learners.burkholder.comparators import covered_by, natural_set
+from olo_jax.learners.burkholder.ledger import Ledger
+from olo_jax.potentials import rules
+
+
+class BurkholderState(NamedTuple):
+    sums: Any  # tau, with a Total for each of its leaves
+    centre: Array  # What is added to the potential's weights.
+    key: Array | None  # Only for a potential whose statistic is random.
+    ledger: Ledger
+
+    @property
+    def tau(self) -> Any:
+        return jax.tree.map(lambda total: total.value, self.sums, is_leaf=_is_total)
+
+
+class Burkholder(Learner[BurkholderState], kind="burkholder"):
+    """The learner of a potential U: it sums the potential's statistic into tau, and predicts so
+    that `sum a p + U(tau)` never rises, whatever the slope a of the loss.
+
+    With `F(a) = U(tau + T(x, a))` and `L = lipschitz`, the rules are
+
+        tangent      p = -F'(0)
+        two_point    p = (F(-L) - F(L)) / (2 L)
+        minimax      the p with the least `max a p + F(a)`, over `grid` slopes from -L to L
+        radial       the norm-adaptive potential's weights
+
+    The bound is the potential's, plus the grid error under the minimax rule. Where a round has no
+    single example, the tangent and radial rules play the point `start + w(tau)`, and take a
+    gradient g as the features `g / L` with the slope L.
+
+    With `clip`, predictions stay within it, and a slope that pushes one further out counts as 0.
+    The bound then holds for comparators that predict within it too.
+
+    >>> from olo_jax.potentials import Quadratic
+    >>> learner = Burkholder(Quadratic(eta=0.5))
+    >>> state = learner.update(learner.init(jnp.ones(2)), jnp.array([1.0, -2.0]))
+    >>> learner.predict(state).tolist()
+    [0.5, 2.0]
+    """
+
+    potential: Potential = fields.part(Potential)
+    rule: str = fields.choice(["auto", *rules.RULES], "auto")
+    lipschitz: Scalar = fields.number(1.0, above=0)
+    clip: Scalar | None = fields.number(None, above=0)
+    grid: int = fields.count(64, at_least=2)
+    sees_examples: Any = fields.derived(static=True)
+
+    def setup(self) -> None:
+        name = type(self.potential).__name__
+        if self.rule not in ("auto", *self._valid_rules):
+            valid = " or ".join(f'"{rule}"' for rule in self._valid_rules)
+            raise InputError(f'the rule "{self.rule}" is not valid for {name}. Use {valid}.')
+        if self.grid % 2:
+            raise InputError(f"grid must be even, so that no slope on it is 0, got {self.grid}.")
+        if self.start is not None and isinstance(self.domain, Simplex):
+            raise InputError(f"{name} starts from equal weights. Leave out start.")
+
+    def bind(self, problem: Problem) -> Self:
+        cost, name = problem.cost, type(self.potential).__name__
+        one_example = isinstance(cost, LinearModel) and cost.loss.label.shape == ()
+        learner = super().bind(problem).evolve(sees_examples=one_example and cost.l2 is None)
+        if cost is None:
+            return learner
+        if self.potential.square_loss and not (one_example and isinstance(cost.loss, Square)):
+            raise InputError(f'{name} needs one example in each round, and the loss "square".')
+        if learner.plays == "predictions" and not learner.sees_examples:
+            cause = "clip" if self.clip is not None else f'the rule "{learner.chosen_rule}"'
+            mend = "leave out clip" if self.clip is not None else 'use the rule "auto"'
+            raise InputError(
+                f"{cause} needs a supervised stream with one example and one score in each round, "
+                f"and no l2 term. Use such a stream, or {mend}."
+            )
+        return learner
+
+    @property
+    def _valid_rules(self) -> tuple[str, ...]:
+        return self.potential.rules or ("minimax", "tangent", "two_point")
+
+    @property
+    def chosen_rule(self) -> str:
+        """The rule in use: "auto" takes the first valid one that the stream allows."""
+        if self.rule != "auto":
+            return self.rule
+        linear = [rule for rule in self._valid_rules if rule in rules.LINEAR_RULES]
+        blind = linear and not self.sees_examples and self.clip is None
+        return linear[0] if blind else self._valid_rules[0]
+
+    @property
+    def plays(self) -> Literal["points", "predictions"]:  # type: ignore[override]
+        linear = self.chosen_rule in rules.LINEAR_RULES and self.clip is None
+        return "points" if linear and not self.sees_examples else "predictions"
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return () if self.plays == "points" else ("context",)
+
+    @property
+    def coordinatewise(self) -> bool:  # type: ignore[override]
+        return self.potential.coordinatewise and self.plays == "points"
+
+    @property
+    def domain(self) -> Domain:
+        """The default comparators. Nothing projects the weights on it."""
+        return natural_set(self.potential)
+
+    @property
+    def _built(self) -> Potential:
+        return self.potential.built_for(self.chosen_rule, self.lipschitz)
+
+    def init(self, start: Array, key: Array | None = None) -> BurkholderState:
+        potential, x, slope = self._built, jnp.zeros_like(start), jnp.zeros((), start.dtype)
+        tau = potential.empty(x)
+        if len(jax.eval_shape(potential.outcomes, x, slope)) == 1:
+            key = None
+        else:
+            key = jax.random.fold_in(jax.random.key(0) if key is None else key, 0)
+        ledger = Ledger.open(start.dtype, list(potential.assumptions(tau, x, slope)))
+        centre = start - covered_by(potential).project(x).astype(start.dtype)
+        return BurkholderState(jax.tree.map(Total.zeros_like, tau), centre, key, ledger)
+
+    def predict(self, state: BurkholderState, context: Any = None) -> Array:
+        if self.plays == "points":
+            return state.centre + self._weights(state)
+        x = _features(state, context)
+        prediction = state.centre @ x + self._by_rule(state.tau, x).astype(x.dtype)
+        return prediction if self.clip is None else jnp.clip(prediction, -self.clip, self.clip)
+
+    def _weights(self, state: BurkholderState) -> Array:
+        return rules.weights(self._built, state.tau, state.centre).astype(state.centre.dtype)
+
+    def _by_rule(self, tau: Any, x: Array) -> Array:
+        if self.chosen_rule == "two_point":
+            return rules.two_point(self._built, tau, x, self.lipschitz)
+        if self.chosen_rule == "minimax":
+            return rules.minimax(self._built, tau, x, self.lipschitz, self.grid).prediction
+        return rules.tangent(self._built, tau, x)
+
+    def update(self, state: BurkholderState, grad: Array, seen: Round = Round()) -> BurkholderState:
+        grad, ledger = jnp.asarray(grad, state.centre.dtype), state.ledger
+        if self.plays == "points":
+            slope = jnp.asarray(self.lipschitz, grad.dtype)
+            ledger = ledger.pay(jnp.vdot(self._weights(state), grad))
+            return self._advance(state._replace(ledger=ledger), grad / slope, slope)
+
+        x, slope = _features(state, seen.context), grad
+        played = self.predict(state, x) if seen.action is None else seen.action
+        if self.clip is not None:
+            closed = (jnp.abs(played) >= self.clip) & (slope * played < 0)
+            slope, ledger = jnp.where(closed, 0, slope), ledger.gate(x, closed)
+        own = played - state.centre @ x
+        if self.potential.square_loss:
+            slope, ledger = slope - own, ledger.pay(own**2 / 2)
+        if self.chosen_rule == "minimax":
+            error = self._grid_error(state.tau, x, slope).astype(x.dtype)
+            ledger = ledger._replace(grid_error=ledger.grid_error.add(error))
+        return self._advance(state._replace(ledger=ledger.pay(slope * own)), x, slope)
+
+    def _grid_error(self, tau: Any, x: Array, slope: Array) -> Array:
+        """How far this slope, by lying between those of the grid, takes the round above U(tau)."""
+        potential = self._built
+        prediction, worst = rules.minimax(potential, tau, x, self.lipschitz, self.grid)
+        reached = slope * prediction + potential.after(tau, x, slope)
+        return jnp.maximum(reached - jnp.maximum(worst, potential(tau)), 0)
+
+    def _advance(self, state: BurkholderState, x: Array, slope: Array) -> BurkholderState:
+        potential, key = self._built, state.key
+        step, *others = potential.outcomes(x, slope)
+        if key is not None:
+            key, coin = jax.random.split(key)
+            side = jax.random.randint(coin, (), 0, 1 + len(others), jnp.int32)
+            step = jax.tree.map(lambda *options: jax.lax.select_n(side, *options), step, *others)
+
+        def add(total: Total, term: Array) -> Total:
+            return total.add(jnp.asarray(term, total.value.dtype))
+
+        new = state._replace(sums=jax.tree.map(add, state.sums, step, is_leaf=_is_total), key=key)
+        ledger = state.ledger.observe(slope, potential.assumptions(new.tau, x, slope))
+        if key is not None:
+            ledger = ledger.pay(potential.after(state.tau, x, slope) - potential(new.tau))
+        return new._replace(ledger=ledger)
+
+    def certificate(self, state: BurkholderState) -> dict[str, Array]:
+        """`sum a p + U(tau)`, and under the minimax rule how much the grid may have raised it."""
+        found = {"certificate": state.ledger.paid.value + self._built(state.tau)}
+        if self.chosen_rule == "minimax":
+            found["grid_error"] = state.ledger.grid_error.value
+        return found
+
+    def guarantee(self, state: BurkholderState, comparator: Array) -> Guarantee | None:
+        potential, ledger, offset = self._built, state.ledger, comparator - state.centre
+        checks: dict[str, Array | bool] = dict(ledger.held)
+        if potential.square_loss:
+            potential = potential.built_for(self.chosen_rule, ledger.steepest)
+        elif self.chosen_rule not in rules.LINEAR_RULES:
+            limit = self.lipschitz * (1 + slack(offset))
+            checks["a slope exceeded lipschitz"] = ledger.steepest <= limit
+        if (bound := potential.bound(state.tau, offset)) is None:
+            return None
+        inside = covered_by(potential).contains(offset.ravel())
+        checks["the comparator is outside the potential's domain"] = inside
+        if self.clip is not None:
+            largest = ledger.largest_gated_prediction(comparator)
+            within = largest <= self.clip * (1 + slack(offset))
+            checks["the comparator may predict beyond clip"] = within
+        if not potential.rules:
+            excess = self.certificate(state)["certificate"] - ledger.grid_error.value
+            rounding = slack(offset) * (ledger.volume.value + jnp.abs(bound))
+            checks["the certificate rose above 0, so the rule or the potential is not valid"] = (
+                excess <= rounding
+            )
+        return Guarantee(bound + ledger.grid_error.value, checks, expected=state.key is not None)
+
+    def with_eta(self, eta: Scalar) -> Self:
+        return self.evolve(potential=self.potential.evolve(eta=eta))
+
+    def trade_off(self, state: BurkholderState) -> TradeOff | None:
+        return self._built.trade_off(state.tau)
+
+    def restart(self, state: BurkholderState) -> BurkholderState:
+        """Forgets tau, and keeps the ledger: an assumption that failed stays failed."""
+        ledger = state.ledger.pay(self._built(state.tau))
+        return state._replace(sums=jax.tree.map(jnp.zeros_like, state.sums), ledger=ledger)
+
+
+def _features(state: BurkholderState, context: Any) -> Array:
+    if context is None:
+        raise InputError("this Burkholder learner predicts from features. Pass them as `context`.")
+    return jnp.ravel(jnp.asarray(context, state.centre.dtype))
+
+
+def _is_total(node: Any) -> bool:
+    return isinstance(node, Total)

@@ -1,0 +1,22 @@
+"""Burkholder potentials. `learners.Burkholder` turns any of them into a learner."""
+
+from olo_jax.core import Potential, TradeOff
+from olo_jax.potentials.diagonal import Diagonal
+from olo_jax.potentials.experts import Experts
+from olo_jax.potentials.matrix import Matrix
+from olo_jax.potentials.norm_adaptive import NormAdaptive
+from olo_jax.potentials.quadratic import Quadratic
+from olo_jax.potentials.vaw import VAW
+from olo_jax.potentials.zigzag import ZigZag
+
+__all__ = [
+    "VAW",
+    "Diagonal",
+    "Experts",
+    "Matrix",
+    "NormAdaptive",
+    "Potential",
+    "Quadratic",
+    "TradeOff",
+    "ZigZag",
+]

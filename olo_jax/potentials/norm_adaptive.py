@@ -1,0 +1,107 @@
+import math
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core import Potential, Problem, Scalar, fields
+from olo_jax.core.numerics import norm, norm_and_direction, slack
+from olo_jax.core.relaxation import known_horizon
+
+_ROOT_E = math.exp(0.5)
+
+
+class Sums(NamedTuple):
+    total: Array  # S = sum a x / L
+    rounds: Array  # t
+
+
+class NormAdaptive(Potential, kind="norm_adaptive"):
+    """Parameter-free: it competes with comparators of every norm at once, and has no step size.
+
+    With S the sum of `a x / L`, H the harmonic numbers and n the horizon,
+
+        U = L (exp(k_t + |S|^2 / (2 t)) - sqrt(e)),   k_t = (H_n - H_t - log n) / 2
+        R(u) <= L (|u| sqrt(2 n log(1 + n |u|)) + sqrt(e))   for every u.
+
+    The two-point rule needs `|a| <= L` and `|x| <= 1`. The radial rule needs only the gradients,
+    of norm at most L. If they keep one direction, the weights grow like `exp(t / 2)`.
+
+    >>> potential = NormAdaptive(horizon=1)
+    >>> float(potential(potential.empty(jnp.zeros(2)))) <= 1e-6
+    True
+    """
+
+    rules: ClassVar = ("two_point", "radial", "minimax")
+
+    horizon: int | None = fields.count(None)
+    lipschitz: Any = fields.derived()
+    radial: Any = fields.derived(static=True)
+
+    def bind(self, problem: Problem) -> Self:
+        return self.evolve(horizon=self.horizon or problem.rounds)
+
+    def built_for(self, rule: str, lipschitz: Scalar) -> Self:
+        return self.evolve(lipschitz=lipschitz, radial=rule == "radial")
+
+    @property
+    def _scale(self) -> Scalar:
+        return 1.0 if self.lipschitz is None else self.lipschitz
+
+    @property
+    def _rounds(self) -> float:
+        return float(known_horizon(self, self.horizon))
+
+    def statistic(self, x: Array, slope: Array) -> Sums:
+        return Sums(slope / self._scale * x, jnp.ones((), jnp.int32))
+
+    def _exponent(self, square: Array, rounds: Array) -> Array:
+        """`k_t + square / (2 t)`."""
+        t = rounds.astype(square.dtype)
+        ahead = _digamma(jnp.full_like(t, self._rounds) + 1) - _digamma(t + 1)
+        return (ahead - math.log(self._rounds) + square / jnp.maximum(t, 1)) / 2
+
+    def __call__(self, tau: Sums) -> Array:
+        return self._scale * (jnp.exp(self._exponent(tau.total @ tau.total, tau.rounds)) - _ROOT_E)
+
+    def _bet(self, tau: Sums, along: Array, square: Array | float) -> Array:
+        """The two-point prediction for an x with `<S, x> = along` and `|x|^2 = square`."""
+        t = tau.rounds + 1
+        z = along / t.astype(along.dtype)
+        # sinh |z| = exp(|z|) (1 - exp(-2 |z|)) / 2, so the product overflows only if it must.
+        log_sinh = jnp.abs(z) + jnp.log(-jnp.expm1(-2 * jnp.where(z == 0, 1, jnp.abs(z))) / 2)
+        exponent = self._exponent(tau.total @ tau.total + square, t) + log_sinh
+        return -jnp.sign(z) * jnp.exp(jnp.where(z == 0, 0, exponent))
+
+    def two_point(self, tau: Sums, x: Array) -> Array:
+        return self._bet(tau, tau.total @ x, x @ x)
+
+    def weights(self, tau: Sums) -> Array:
+        length, direction = norm_and_direction(tau.total)
+        return self._bet(tau, length, 1.0) * direction
+
+    def bound(self, tau: Sums, comparator: Array) -> Array:
+        size, n = norm(comparator), self._rounds
+        return self._scale * (size * jnp.sqrt(2 * n * jnp.log1p(n * size)) + _ROOT_E)
+
+    def V(self, tau: Sums) -> Array:
+        n = self._rounds
+        return self._scale * (jnp.exp(tau.total @ tau.total / (2 * n)) / math.sqrt(n) - _ROOT_E)
+
+    def assumptions(self, tau: Sums, x: Array, slope: Array) -> dict[str, Array | bool]:
+        if self.radial:
+            reason, size = "a gradient's norm exceeded lipschitz", norm(slope / self._scale * x)
+        else:
+            reason, size = "the features' norm exceeded 1", norm(x)
+        return {
+            reason: size <= 1 + slack(x),
+            "the rounds passed the horizon": tau.rounds <= known_horizon(self, self.horizon),
+        }
+
+
+def _digamma(x: Array) -> Array:
+    """For x >= 1, to 1e-12. JAX's own would keep the loop from compiling as one function."""
+    shifted = x + 7
+    s = 1 / shifted**2
+    series = s * (1 / 12 - s * (1 / 120 - s * (1 / 252 - s * (1 / 240 - s / 132))))
+    return jnp.log(shifted) - 0.5 / shifted - series - sum(1 / (x + i) for i in range(7))

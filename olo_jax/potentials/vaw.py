@@ -1,0 +1,65 @@
+from typing import Any, ClassVar, NamedTuple, Self
+
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core import Potential, Scalar, fields
+
+
+class Sums(NamedTuple):
+    total: Array  # b = sum y x
+    gram: Array  # sum x x^T
+
+
+class VAW(Potential, kind="vaw"):
+    """Vovk, Azoury and Warmuth's forecaster for the square loss: ridge regression that counts the
+    present features before it predicts.
+
+    With `A = ridge I + sum x x^T` and `b = sum y x`, it predicts `x^T (A + x x^T)^-1 b`, and
+
+        U = (b^T A^-1 b - Y^2 logdet(A / ridge)) / 2
+        R(u) <= (ridge |u|^2 + Y^2 logdet(A / ridge)) / 2   for every u.
+
+    In U, the learner's `lipschitz` is Y. No prediction depends on Y, so the reported bound takes
+    the largest `|y|` of the run.
+
+    >>> potential, x = VAW(), jnp.ones(1)
+    >>> potential.two_point(potential.statistic(x, jnp.array(-3.0)), x).item()
+    1.0
+    """
+
+    rules: ClassVar = ("two_point",)
+    square_loss: ClassVar = True
+
+    ridge: Scalar = fields.number(1.0, above=0)
+    lipschitz: Any = fields.derived()
+
+    def built_for(self, rule: str, lipschitz: Scalar) -> Self:
+        return self.evolve(lipschitz=lipschitz)
+
+    def statistic(self, x: Array, slope: Array) -> Sums:
+        return Sums(-slope * x, jnp.outer(x, x))  # The slope at 0 is -y.
+
+    def _scaled(self, gram: Array) -> Array:
+        """`A / ridge`."""
+        return jnp.eye(len(gram), dtype=gram.dtype) + gram / self.ridge
+
+    def _fit(self, total: Array, gram: Array) -> Array:
+        return jnp.linalg.solve(self._scaled(gram), total) / self.ridge
+
+    def _price(self, gram: Array) -> Array:
+        largest = 1.0 if self.lipschitz is None else self.lipschitz
+        return largest**2 * jnp.linalg.slogdet(self._scaled(gram))[1]
+
+    def __call__(self, tau: Sums) -> Array:
+        return (tau.total @ self._fit(*tau) - self._price(tau.gram)) / 2
+
+    def two_point(self, tau: Sums, x: Array) -> Array:
+        return x @ self._fit(tau.total, tau.gram + jnp.outer(x, x))
+
+    def bound(self, tau: Sums, comparator: Array) -> Array:
+        return (self.ridge * (comparator @ comparator) + self._price(tau.gram)) / 2
+
+    def V(self, tau: Sums) -> Array:
+        best = self._fit(*tau)
+        return best @ (tau.total - tau.gram @ best / 2) - self.bound(tau, best)
