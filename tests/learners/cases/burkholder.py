@@ -1,0 +1,34 @@
+from olo_jax.domains import Ball
+from olo_jax.learners import Burkholder
+from olo_jax.potentials import VAW, Diagonal, Experts, Matrix, NormAdaptive, Quadratic, ZigZag
+from tests.learners.contract import Case, Opponents
+
+ETAS = {"potential.eta": [0.05, 0.5]}
+SLOPES = {"lipschitz": [1, 2]}
+EXAMPLES = Opponents(costs="linear")
+
+CASES = [
+    Case(Burkholder(Quadratic()), ETAS, comparator=Ball(2.0), name="quadratic"),
+    Case(Burkholder(Experts()), ETAS, Opponents(costs="experts"), name="experts"),
+    Case(Burkholder(Diagonal()), {"potential.radius": [1, 3]}, name="diagonal"),
+    Case(
+        Burkholder(NormAdaptive(), "two_point"), SLOPES, EXAMPLES, Ball(3.0), name="norm_adaptive"
+    ),
+    Case(Burkholder(Matrix(rows=2)), ETAS, Opponents(dim=6), native=False, name="matrix"),
+    Case(
+        Burkholder(VAW()),
+        {"potential.ridge": [0.5, 2]},
+        Opponents(costs="square"),
+        Ball(3.0),
+        native=False,
+        name="vaw",
+    ),
+    Case(
+        Burkholder(ZigZag(q=3), clip=100),
+        ETAS,
+        EXAMPLES,
+        bound="expected",
+        native=False,
+        name="zigzag",
+    ),
+]
