@@ -100,12 +100,16 @@ class Adversary(Component, family="stream"):
 
     def drawn(self, seed: Array | int, t: Array) -> Any:
         """The draw of round `t`, which depends on the seed and the round alone."""
+        return self.drawn_with(jax.random.fold_in(seed_keys(seed)[1], t), t)
+
+    def drawn_with(self, key: Array, t: Array) -> Any:
+        """`draw`, with the same result in either precision."""
         working = jnp.result_type(float)
         # JAX's samplers give other numbers in float64, so chance is always drawn in float32.
         narrow = self.random and not self.stored
         with jax.enable_x64(working == jnp.float64 and not narrow):
             stream = cast(self, jnp.float32) if narrow else self
-            drawn = stream.draw(jax.random.fold_in(seed_keys(seed)[1], t), t)
+            drawn = stream.draw(key, t)
         return cast(drawn, working)
 
 
@@ -117,6 +121,13 @@ class Stream(Adversary):
     @abc.abstractmethod
     def draw(self, key: Array, t: Array) -> tuple[Any, Cost]:
         """The context (or None) and the cost of round `t`, from 0. `key` is that round's own."""
+
+    def for_risk(self, *, held_out: bool) -> Self | None:
+        """The stream whose mean cost is the risk, or the held-out risk if there is one.
+
+        It is averaged over one period if it has one, and otherwise over fresh draws.
+        """
+        return None if held_out and (self.stored or not self.random) else self
 
     def pose(self, memory: Any, drawn: Any) -> Any:
         return drawn[0]

@@ -30,6 +30,10 @@ class Cost(Component, family="cost"):
         """An H for which the cost is H-strongly convex, if one is known."""
         return None
 
+    def accuracy(self, action: Array) -> Array | None:
+        """The share of its examples that are classified rightly, if they have classes."""
+        return None
+
     def quadratic(self) -> "Quadratic | None":
         """The cost written out, if it is linear or quadratic."""
         return None

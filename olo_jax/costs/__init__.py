@@ -1,9 +1,20 @@
 """Costs of points, and the losses of predictions that supervised costs are built from."""
 
 from olo_jax.core import Cost, Quadratic
+from olo_jax.costs.function import Function
 from olo_jax.costs.linear_model import LinearModel
-from olo_jax.costs.losses import Absolute, Hinge, Linear, Logistic, Loss, Softmax, Square
-from olo_jax.costs.of_points import Function, LogWealth, SquaredDistance
+from olo_jax.costs.losses import (
+    Absolute,
+    Hinge,
+    Linear,
+    Logistic,
+    Loss,
+    OneHotSquare,
+    Softmax,
+    Square,
+)
+from olo_jax.costs.network import Network
+from olo_jax.costs.of_points import LogWealth, SquaredDistance
 
 __all__ = [
     "Absolute",
@@ -15,6 +26,8 @@ __all__ = [
     "LogWealth",
     "Logistic",
     "Loss",
+    "Network",
+    "OneHotSquare",
     "Quadratic",
     "Softmax",
     "Square",

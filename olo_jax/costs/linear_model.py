@@ -2,7 +2,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from olo_jax.core import Cost, Quadratic, Scalar
-from olo_jax.costs.losses import Loss
+from olo_jax.costs.losses import Loss, batch_mean
 
 
 class LinearModel(Cost):
@@ -27,7 +27,7 @@ class LinearModel(Cost):
 
     def value_and_grad(self, action: Array) -> tuple[Array, Array]:
         values, slopes = self.loss.value_and_grad(self.predict(action))
-        value, grad = self._mean(values), self._pull_back(slopes).ravel()
+        value, grad = batch_mean(values, self.shares), self._pull_back(slopes).ravel()
         if self.l2 is None:
             return value, grad
         return value + self.l2 / 2 * (action @ action), grad + self.l2 * action
@@ -35,6 +35,10 @@ class LinearModel(Cost):
     @property
     def strong_convexity(self) -> Scalar | None:
         return self.l2
+
+    def accuracy(self, action: Array) -> Array | None:
+        hits = self.loss.accuracy(self.predict(action))
+        return None if hits is None else batch_mean(hits, self.shares)
 
     def quadratic(self) -> Quadratic | None:
         form = self.loss.quadratic()
@@ -45,14 +49,11 @@ class LinearModel(Cost):
             curvature = form.curvature * self._pull_back(self.features)
             if self.l2 is not None:
                 curvature += self.l2 * jnp.eye(self.features.shape[-1])
-        offset = None if form.offset is None else self._mean(form.offset)
+        offset = None if form.offset is None else batch_mean(form.offset, self.shares)
         return Quadratic(self._pull_back(form.slope), curvature, offset)
 
     def trusts(self, step: Array) -> Array:
         return self.loss.trusts(self.predict(step))
-
-    def _mean(self, values: Scalar) -> Array:
-        return jnp.asarray(values) if self.shares is None else self.shares @ values
 
     def _pull_back(self, slopes: Array) -> Array:
         """The mean over the examples of the outer product of features and slopes."""

@@ -7,7 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from olo_jax.core import Cost, Quadratic
+from olo_jax.core import Cost, Quadratic, Scalar
+
+
+def batch_mean(values: Scalar, shares: Array | None) -> Array:
+    """The mean of a value for each example. A single example has no `shares`."""
+    return jnp.asarray(values) if shares is None else shares @ values
 
 
 class Loss(Cost, family="loss"):
@@ -25,6 +30,14 @@ class Loss(Cost, family="loss"):
     def value_and_grad(self, action: Array) -> tuple[Array, Array]:
         """The loss of each prediction, and its slope there."""
 
+    def accuracy(self, action: Array) -> Array | None:
+        """1 for each right prediction and 0 for each wrong one. Ties go to the first class."""
+        if self.labels == "numbers":
+            return None
+        if self.labels == "signs":
+            return ((action > 0) == (self.label > 0)).astype(action.dtype)
+        return (action.argmax(-1) == self.label.argmax(-1)).astype(action.dtype)
+
 
 class Square(Loss, kind="square"):
     """`(p - y)^2 / 2`."""
@@ -35,6 +48,19 @@ class Square(Loss, kind="square"):
 
     def quadratic(self) -> Quadratic:
         return Quadratic(-self.label, 1.0, self.label**2 / 2)
+
+    def trusts(self, step: Array) -> Array:
+        return jnp.asarray(True)
+
+
+class OneHotSquare(Loss, kind="one_hot_square"):
+    """`|p - y|^2 / 2`, for a score per class and a one-hot y."""
+
+    labels: ClassVar = "classes"
+
+    def value_and_grad(self, action: Array) -> tuple[Array, Array]:
+        error = action - self.label
+        return (error**2).sum(-1) / 2, error
 
     def trusts(self, step: Array) -> Array:
         return jnp.asarray(True)

@@ -1,12 +1,9 @@
 """Costs that are not a loss of a prediction. A linear cost is `Quadratic(slope)`."""
 
-from collections.abc import Callable
-from typing import Any
-
 import jax.numpy as jnp
 from jax import Array
 
-from olo_jax.core import Cost, Quadratic, Scalar, fields
+from olo_jax.core import Cost, Quadratic, Scalar
 
 
 class SquaredDistance(Cost):
@@ -35,18 +32,3 @@ class LogWealth(Cost):
 
     def __call__(self, action: Array) -> Array:
         return -jnp.log(self.relatives @ action)
-
-
-class Function(Cost):
-    """`function(w, example)`, differentiated by JAX."""
-
-    function: Callable[[Array, Any], Array] = fields.static()
-    example: Any = None
-    is_convex: bool = fields.flag(False)
-
-    def __call__(self, action: Array) -> Array:
-        return self.function(action, self.example)
-
-    @property
-    def convex(self) -> bool:
-        return self.is_convex

@@ -104,7 +104,7 @@ def judge(
         if verdict is not None:
             bound = np.where(np.isnan(gap) | (verdict.failed > 0), np.nan, verdict.bound)
             kind, why_no_bound = verdict.bound_kind, Text(verdict.failed, ("", *verdict.reasons))
-    return {
+    variables: dict[str, np.ndarray | Text] = {
         "loss": loss,
         "regret": regret,
         "regret_gap": gap,
@@ -114,3 +114,6 @@ def judge(
         "bound_note": Text.first_of(empty, why_no_bound),
         "regret_note": Text.first_of(empty, Text.constant("")),
     }
+    if "averaged_risk" in trace.records:  # R/n is what bounds its excess over the least risk.
+        variables["average_regret"] = regret / batch.checkpoints
+    return variables

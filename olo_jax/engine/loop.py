@@ -51,6 +51,7 @@ def play(
 ) -> Trace:
     """Plays `game` up to the last checkpoint, in memory that does not grow with the rounds."""
     game = game.evolve(stream=game.stream.for_seed(seed)).bind(problem)
+    recorders = tuple(recorder.bind(problem).for_seed(seed) for recorder in recorders)
     start = game.start()
 
     state = game.learner.init(start, seed_keys(seed)[2])

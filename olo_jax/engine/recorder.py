@@ -1,7 +1,7 @@
 """The protocol of what a sweep records at its checkpoints."""
 
 import abc
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from jax import Array
 
@@ -14,6 +14,13 @@ class Recorder(Component, family="recorder"):
 
     # The names of the dimensions of each variable that is not a single number.
     dims: ClassVar[dict[str, tuple[str, ...]]] = {}
+
+    def admit(self, game: Game) -> None:
+        """Raises `InputError`, before any work, if it cannot watch `game`."""
+
+    def for_seed(self, seed: Array) -> Self:
+        """The recorder of one run, after `bind`. Override it to draw something for each seed."""
+        return self
 
     @abc.abstractmethod
     def init(self, game: Game, state: Any) -> Any:

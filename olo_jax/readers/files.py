@@ -21,6 +21,7 @@ class Sheet(NamedTuple):
     frame: pd.DataFrame
     target: str | None  # The column of labels, if the format says which it is.
     remarks: tuple[str, ...] = ()
+    first_index: int | None = None  # Of a LIBSVM file: 0 if it uses that index, or else 1.
 
     def numbers(self, columns: tuple[str, ...] | list[str]) -> np.ndarray:
         """These columns as finite float64 numbers."""
@@ -68,7 +69,7 @@ def _libsvm(content: bytes) -> Sheet:
     from sklearn.datasets import load_svmlight_file  # Slow to import.
 
     def parse(text: bytes) -> Any:
-        return load_svmlight_file(io.BytesIO(text))
+        return load_svmlight_file(io.BytesIO(text), zero_based=True)
 
     def fails(count: int) -> bool:
         try:
@@ -83,8 +84,46 @@ def _libsvm(content: bytes) -> Sheet:
         lines = content.splitlines()
         line = bisect.bisect_left(range(len(lines)), True, key=fails)
         raise ValueError(f"line {line}: {error}") from None
-    frame = pd.DataFrame(features.toarray()).rename(columns=lambda i: str(i + 1))
-    return Sheet(frame.assign(label=labels), "label")
+    first = int(features.nnz > 0 and features.indices.min() > 0)
+    return _numbered(features[:, first:].toarray(), labels, first)
+
+
+def _numbered(features: np.ndarray, labels: Any, first_index: int) -> Sheet:
+    frame = pd.DataFrame(features).rename(columns=lambda i: str(i + 1))
+    return Sheet(frame.assign(label=labels), "label", first_index=first_index)
+
+
+def align_columns(one: Sheet, other: Sheet) -> tuple[Sheet, Sheet]:
+    """Two LIBSVM sheets with the same columns. Other sheets are matched by name as they are.
+
+    If only one file uses the index 0, the other may count from 1 or may just lack that feature.
+    The reading is chosen under which the columns of the two are filled more nearly equally often.
+    """
+    if one.first_index is None or other.first_index is None:
+        return one, other
+    sheets = (one, other)
+    features = [sheet.frame.drop(columns="label").to_numpy() for sheet in sheets]
+
+    def padded(rows: list[np.ndarray], shifts: list[Any]) -> list[np.ndarray]:
+        width = max(x.shape[1] + shift for x, shift in zip(rows, shifts, strict=True))
+        return [
+            np.pad(x, [(0, 0), (shift, width - shift - x.shape[1])])
+            for x, shift in zip(rows, shifts, strict=True)
+        ]
+
+    shifts: list[Any] = [0, 0]
+    remarks: tuple[str, ...] = ()
+    if one.first_index != other.first_index:
+        filled = [(x != 0).mean(0, keepdims=True) for x in features]
+        readings = [[one.first_index, other.first_index], shifts]
+        shifts = min(readings, key=lambda s: np.abs(np.subtract(*padded(filled, s))).sum())
+        counts = "0 too" if any(shifts) else "1"
+        remarks = (f"one file uses the index 0, and the other is taken to count from {counts}",)
+    first, second = (
+        _numbered(x, sheet.frame["label"], 1)._replace(remarks=remarks)
+        for x, sheet in zip(padded(features, shifts), sheets, strict=True)
+    )
+    return first, second
 
 
 def _csv(content: bytes) -> Sheet:

@@ -1,5 +1,6 @@
 """The streams that a config names to read stored data."""
 
+import functools
 from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,9 @@ import numpy as np
 
 from olo_jax.core import fields
 from olo_jax.errors import InputError, within
-from olo_jax.readers.files import Sheet, read_sheet
-from olo_jax.streams.replay import ReplayedExamples, ReplayedGradients, ReplayedRelatives, as_rows
+from olo_jax.readers.files import Sheet, align_columns, read_sheet
+from olo_jax.streams.examples import ReplayedExamples
+from olo_jax.streams.replay import ReplayedGradients, ReplayedRelatives, as_rows
 
 
 def _name(value: Any) -> str:
@@ -65,47 +67,61 @@ class _Tabular(ReplayedExamples):
     _: KW_ONLY
     target: str | None = _COLUMN.field(None)
     columns: tuple[str, ...] | None = _COLUMNS.field(None)
-    intercept: bool = fields.flag(False)
-    standardize: bool = fields.flag(False)
 
-    def from_sheet(self, sheet: Sheet) -> tuple[Any, tuple[str, ...]]:
-        target, remarks = self.target or sheet.target, sheet.remarks
+    def named_columns(self, sheet: Sheet) -> tuple[list[str], str]:
+        """The names of the features, and of the labels."""
+        target = self.target or sheet.target
         if target is None:
             raise InputError(
                 f"target is missing. Name the column of labels: {', '.join(sheet.frame)}."
             )
-        labels = sheet.column(target).to_numpy()
-        columns = self.columns or [name for name in sheet.frame if name != target]
+        columns = list(self.columns or (name for name in sheet.frame if name != target))
         if not columns:
             raise InputError(f"there is no column of features beside {target!r}.")
-        features = sheet.numbers(columns)
-        if self.standardize:
-            spread = np.where(np.ptp(features, axis=0) > 0, features.std(0), 1)
-            features = (features - features.mean(0)) / spread
-            remarks += ("features are standardized over all rows, which looks ahead",)
-        if self.intercept:
-            features = np.column_stack([features, np.ones(len(features))])
-        table, about_labels = self.examples(features, labels)
-        return table, remarks + about_labels
+        return columns, target
+
+
+def _examples(sheet: Sheet, columns: list[str], target: str) -> tuple[np.ndarray, np.ndarray]:
+    labels = sheet.column(target).to_numpy()  # First, since a misspelt target is read as a feature.
+    return sheet.numbers(columns), labels
 
 
 class Table(_Tabular, kind="table"):
-    """A linear model's loss on the rows of a file. The columns beside `target` are features."""
+    """A model's loss on the rows of a file. The columns beside `target` are features."""
 
     path: Path = fields.path()
+    held_out_path: Path | None = fields.path(None)
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
         with within(self.path):
-            return self.from_sheet(read_sheet(self.path))
+            sheet, other, held_out = read_sheet(self.path), None, None
+        if self.held_out_path is not None:
+            with within(self.held_out_path):
+                sheet, other = align_columns(sheet, read_sheet(self.held_out_path))
+        with within(self.path):
+            names = self.named_columns(sheet)
+            features, labels = _examples(sheet, *names)
+        if other is not None:
+            with within(self.held_out_path):
+                held_out = _examples(other, *names)
+        with within(self.path):
+            table, remarks = self.examples(features, labels, held_out)
+        return table, sheet.remarks + remarks
 
 
 class Dataset(_Tabular, kind="dataset"):
-    """A linear model's loss on one of the data sets that come with scikit-learn."""
+    """A model's loss on one of the data sets that come with scikit-learn."""
 
     name: str = fields.choice(["breast_cancer", "diabetes", "digits", "iris", "wine"])
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
-        from sklearn import datasets  # Slow to import, and most configs do without it.
+        sheet = _bundled(self.name)
+        return self.examples(*_examples(sheet, *self.named_columns(sheet)))
 
-        frame = getattr(datasets, f"load_{self.name}")(as_frame=True).frame
-        return self.from_sheet(Sheet(frame, "target"))
+
+# A sweep over a stream's keys constructs it many times.
+@functools.cache
+def _bundled(name: str) -> Sheet:
+    from sklearn import datasets  # Slow to import, and most configs do without it.
+
+    return Sheet(getattr(datasets, f"load_{name}")(as_frame=True).frame, "target")

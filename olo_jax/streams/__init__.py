@@ -4,8 +4,9 @@ from typing import TYPE_CHECKING
 
 from olo_jax.core import Adversary, Stream
 from olo_jax.lazy import lazy_attributes
-from olo_jax.streams.custom import Custom
-from olo_jax.streams.replay import Examples, LinearCosts, Relatives
+from olo_jax.streams.custom import Custom, CustomData
+from olo_jax.streams.examples import Examples
+from olo_jax.streams.replay import LinearCosts, Relatives
 from olo_jax.streams.synthetic import Classification, Experts, Linear, Quadratic, Regression
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ __all__ = [
     "Adversary",
     "Classification",
     "Custom",
+    "CustomData",
     "Dataset",
     "Examples",
     "Experts",

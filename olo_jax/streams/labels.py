@@ -1,19 +1,15 @@
 """Labels as users write them, turned into what a loss takes."""
 
-from typing import Any
-
 import numpy as np
 
 from olo_jax.costs import Loss
 from olo_jax.errors import InputError
 
 
-def encode_labels(labels: Any, loss: str) -> tuple[np.ndarray, tuple[str, ...]]:
-    """The labels as numbers, signs or one-hot rows, and a remark if that took a mapping."""
-    labels, wanted = np.asarray(labels), Loss.kinds[loss].labels
+def encode_labels(labels: np.ndarray, loss: str) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A vector of labels as numbers, signs or one-hot rows, and a remark if that took a mapping."""
+    wanted = Loss.kinds[loss].labels
     numeric = labels.dtype.kind in "fiub"
-    if labels.ndim != 1:
-        raise InputError(f"labels must be a vector, got the shape {labels.shape}.")
     if numeric and not np.isfinite(labels).all():
         raise InputError(f"the label of row {np.argmin(np.isfinite(labels)) + 1} is not finite.")
     if wanted == "numbers" and not numeric:

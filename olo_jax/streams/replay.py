@@ -10,10 +10,9 @@ import numpy as np
 from jax import Array
 
 from olo_jax import costs
-from olo_jax.core import Cost, Domain, Scalar, Stream, fields
+from olo_jax.core import Cost, Domain, Problem, Stream, fields
 from olo_jax.domains import Point, Simplex
 from olo_jax.errors import InputError
-from olo_jax.streams.labels import encode_labels
 from olo_jax.streams.shuffle import permuted
 
 
@@ -24,6 +23,7 @@ class Replay(Stream):
 
     _: KW_ONLY
     shuffle: bool = fields.flag(False)
+    epochs: int | None = fields.count(None)  # Passes to play, in place of `rounds`.
     table: Any = fields.derived()  # Arrays with a row for each example.
     order: Any = fields.derived()
     notes: Any = fields.derived(static=True)
@@ -36,6 +36,14 @@ class Replay(Stream):
         table, notes = self.load()
         self._fill(table=table, notes=notes)
 
+    def bind(self, problem: Problem) -> Self:
+        if self.epochs is not None and problem.rounds != self.length:
+            raise InputError(
+                f"epochs = {self.epochs} is {self.length} rounds, but rounds = {problem.rounds}. "
+                "Give only one of them."
+            )
+        return super().bind(problem)
+
     @property
     def size(self) -> int:
         return len(jax.tree.leaves(self.table)[0])
@@ -45,12 +53,17 @@ class Replay(Stream):
         return self.shuffle
 
     @property
-    def length(self) -> int:
+    def pass_length(self) -> int:
+        """The rounds of one pass over the table."""
         return self.size
 
     @property
+    def length(self) -> int:
+        return self.pass_length * (self.epochs or 1)
+
+    @property
     def period(self) -> int | None:
-        return self.length
+        return self.pass_length
 
     @property
     def remarks(self) -> tuple[str, ...]:
@@ -59,11 +72,14 @@ class Replay(Stream):
     def seeded(self, key: Array) -> Self:
         return self.evolve(order=key) if self.shuffle else self
 
+    def for_risk(self, *, held_out: bool) -> Self | None:
+        return None if held_out else self.evolve(shuffle=False)
+
     def rows_at(self, t: Array, positions: Array | None = None) -> Any:
         """Round t's row, or the rows at `positions` of the pass that round t is in."""
-        index = t % self.length if positions is None else positions
+        index = t % self.pass_length if positions is None else positions
         if self.shuffle:
-            key = jax.random.fold_in(self.order, t // self.length)
+            key = jax.random.fold_in(self.order, t // self.pass_length)
             index = jnp.vectorize(lambda i: permuted(key, i, self.size))(index)
         return jax.tree.map(lambda x: jnp.take(x, index, axis=0, mode="clip"), self.table)
 
@@ -88,56 +104,6 @@ class ReplayedRelatives(Replay):
 
     def draw(self, key: Array, t: Array) -> tuple[None, Cost]:
         return None, costs.LogWealth(self.rows_at(t))
-
-
-def _as_batch(value: Any) -> int | str:
-    return "all" if isinstance(value, str) and value.lower() == "all" else fields.as_count(value)
-
-
-class ReplayedExamples(Replay):
-    """The table is (features, labels). The last batch of a pass may be short."""
-
-    _: KW_ONLY
-    loss: str = fields.choice(costs.Loss.kinds)
-    batch: int | str = fields.Key('a whole number >= 1 or "all"', _as_batch, static=True).field(1)
-    l2: Scalar | None = fields.number(None, at_least=0)
-
-    def examples(self, features: Any, labels: Any) -> tuple[Any, tuple[str, ...]]:
-        """The table for these features and labels, and remarks on the labels."""
-        features = as_rows("features", features)
-        labels, remarks = encode_labels(labels, self.loss)
-        if len(labels) != len(features):
-            raise InputError(f"there are {len(features)} rows but {len(labels)} labels.")
-        return (features, labels), remarks
-
-    @property
-    def dim(self) -> int:
-        features, labels = self.table
-        return features.shape[1] * (labels.shape[1] if labels.ndim == 2 else 1)
-
-    @property
-    def batch_size(self) -> int:
-        return self.size if isinstance(self.batch, str) else min(self.batch, self.size)
-
-    @property
-    def length(self) -> int:
-        return -(-self.size // self.batch_size)
-
-    @property
-    def period(self) -> int | None:
-        # The rows of a short batch weigh more, and shuffling changes which rows those are.
-        return None if self.shuffle and self.size % self.batch_size else self.length
-
-    def draw(self, key: Array, t: Array) -> tuple[Array, Cost]:
-        if self.batch_size == 1:
-            (features, labels), shares = self.rows_at(t), None
-        else:
-            positions = t % self.length * self.batch_size + jnp.arange(self.batch_size)
-            features, labels = self.rows_at(t, jnp.minimum(positions, self.size - 1))
-            present = (positions < self.size).astype(features.dtype)
-            shares = present / present.sum()
-        loss = costs.Loss.kinds[self.loss](labels)
-        return features, costs.LinearModel(features, loss, shares, self.l2)
 
 
 def as_rows(name: str, values: Any, *, positive: bool = False) -> np.ndarray:
@@ -175,13 +141,3 @@ class Relatives(ReplayedRelatives):
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
         return as_rows("rows", self.rows, positive=True), ()
-
-
-class Examples(ReplayedExamples):
-    """A linear model's loss on arrays of features and labels."""
-
-    features: Any = fields.source()
-    labels: Any = fields.source()
-
-    def load(self) -> tuple[Any, tuple[str, ...]]:
-        return self.examples(self.features, self.labels)

@@ -69,6 +69,9 @@ class _Labelled(Stream):
     def seeded(self, key: Array) -> Self:
         return self.evolve(direction=norm_and_direction(jax.random.normal(key, (self.dim,)))[1])
 
+    def for_risk(self, *, held_out: bool) -> Self:
+        return self.evolve(batch=1, l2=None if held_out else self.l2)
+
     def draw(self, key: Array, t: Array) -> tuple[Array, Cost]:
         batch = () if self.batch == 1 else (self.batch,)
         normal = jax.random.normal(key, (*batch, self.dim + 1))

@@ -133,6 +133,9 @@ def _lay_out(batch: Batch, rounds: int, options: Options) -> Layout:
         game = batch.game.bind(problem)
         if game.learner.start is not None:
             _check_starts(batch, problem)
+        for recorder in options.record:
+            with within("record"):
+                recorder.admit(game)
         return choose_layout(options.layout, batch.shape, problem, state_shape(batch.game, rounds))
 
 

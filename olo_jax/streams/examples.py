@@ -1,0 +1,153 @@
+"""A model's loss on rows of features and labels: a linear model, or a small network."""
+
+from dataclasses import KW_ONLY
+from typing import Any, Self
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from olo_jax import costs
+from olo_jax.core import Cost, Problem, Scalar, fields
+from olo_jax.costs.network import ACTIVATIONS, Architecture, Layer
+from olo_jax.errors import InputError
+from olo_jax.streams.batches import ReplayedBatches, key_for_weights
+from olo_jax.streams.labels import encode_labels
+from olo_jax.streams.replay import as_rows
+
+
+def _as_widths(value: Any) -> tuple[int, ...]:
+    return tuple(map(fields.as_count, value if isinstance(value, list | tuple) else [value]))
+
+
+_WIDTHS = fields.Key("a list of the hidden layers' widths", _as_widths, static=True, vector=True)
+
+
+class ReplayedExamples(ReplayedBatches):
+    """The table is (features, labels). With `hidden` layers, the model is a network."""
+
+    _: KW_ONLY
+    loss: str = fields.choice(costs.Loss.kinds)
+    l2: Scalar | None = fields.number(None, at_least=0)
+    intercept: bool = fields.flag(False)
+    standardize: bool = fields.flag(False)
+    hidden: tuple[int, ...] = _WIDTHS.field(())
+    activation: str = fields.choice(ACTIVATIONS, "relu")
+    dropout: Scalar | None = fields.number(None, at_least=0, below=1)
+    first_weights: Any = fields.derived()
+
+    def examples(
+        self, features: Any, labels: Any, held_out: tuple[Any, Any] | None = None
+    ) -> tuple[Any, tuple[str, ...]]:
+        """The table for these features and labels, and remarks on how they were read."""
+        features, labels = _paired(features, labels)
+        own = len(features)
+        if held_out is not None:
+            features, labels = _joined((features, labels), _paired(*held_out))
+        held = self.rows_to_hold_out(own, len(features) - own)
+        labels, remarks = encode_labels(labels, self.loss)
+        if self.standardize:
+            played = features[~held]
+            spread = np.where(np.ptp(played, axis=0) > 0, played.std(0), 1)
+            features = (features - played.mean(0)) / spread
+            rows = "training rows" if held.any() else "rows"
+            remarks = (f"features are standardized over all {rows}, which looks ahead", *remarks)
+        if self.intercept:
+            features = np.column_stack([features, np.ones(len(features))])
+        return self.hold_out((features, labels), held), remarks
+
+    def bind(self, problem: Problem) -> Self:
+        if self.dropout is not None and not self.hidden:
+            raise InputError("dropout acts on hidden layers. Give some, such as hidden = [32].")
+        return super().bind(problem)
+
+    @property
+    def architecture(self) -> Architecture:
+        features, labels = self.table
+        scores = labels.shape[1] if labels.ndim == 2 else 1
+        return Architecture((features.shape[1], *self.hidden, scores), self.activation)
+
+    @property
+    def dim(self) -> int:
+        widths = self.architecture.widths
+        return self.architecture.dim if self.hidden else widths[0] * widths[-1]
+
+    @property
+    def convex(self) -> bool:
+        return not self.hidden
+
+    @property
+    def random(self) -> bool:
+        return self.shuffle or self.dropout is not None
+
+    @property
+    def period(self) -> int | None:
+        return super().period if self.dropout is None else None
+
+    def unflatten(self, point: Any) -> Array | list[Layer]:
+        """A network's layers, or a linear model's weights with a column for each class."""
+        point, (features, labels) = jnp.asarray(np.asarray(point)), self.table
+        if self.hidden:
+            return self.architecture.layers(point)
+        return point.reshape(features.shape[1], *labels.shape[1:])
+
+    def seeded(self, key: Array) -> Self:
+        weights = self.architecture.draw(key_for_weights(key)) if self.hidden else None
+        return super().seeded(key).evolve(first_weights=weights)
+
+    def origin(self) -> Array:
+        return self.first_weights if self.hidden else super().origin()
+
+    def for_risk(self, *, held_out: bool) -> Self | None:
+        stream = super().for_risk(held_out=held_out)
+        return stream and stream.evolve(dropout=None, l2=None if held_out else self.l2)
+
+    def draw(self, key: Array, t: Array) -> tuple[Array, Cost]:
+        (features, labels), shares = self.batch_at(t)
+        loss = costs.Loss.kinds[self.loss](labels)
+        if not self.hidden:
+            return features, costs.LinearModel(features, loss, shares, self.l2)
+        masks = self._masks(key, features.shape[:-1])
+        return features, costs.Network(self.architecture, features, loss, shares, self.l2, masks)
+
+    def _masks(self, key: Array, batch: tuple[int, ...]) -> tuple[Array, ...] | None:
+        """0 for a dropped unit. The others are scaled up, so that the mean is 1."""
+        if self.dropout is None:
+            return None
+        chances = jax.random.uniform(key, (*batch, sum(self.hidden)), jnp.float32)
+        masks = (chances >= jnp.float32(self.dropout)) / (1 - self.dropout)
+        return tuple(jnp.split(masks, np.cumsum(self.hidden)[:-1], axis=-1))
+
+
+def _paired(features: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+    features, labels = as_rows("features", features), np.asarray(labels)
+    if labels.ndim != 1:
+        raise InputError(f"labels must be a vector, got the shape {labels.shape}.")
+    if len(labels) != len(features):
+        raise InputError(f"there are {len(features)} rows but {len(labels)} labels.")
+    return features, labels
+
+
+def _joined(own: tuple[Any, Any], held_out: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+    """Both parts as one, so that their labels are encoded alike."""
+    if own[0].shape[1] != held_out[0].shape[1]:
+        raise InputError(
+            f"the held-out rows have {held_out[0].shape[1]} features, "
+            f"but the others have {own[0].shape[1]}."
+        )
+    return np.concatenate([own[0], held_out[0]]), np.concatenate([own[1], held_out[1]])
+
+
+class Examples(ReplayedExamples):
+    """A model's loss on arrays of features and labels. `held_out_data` is another such pair."""
+
+    features: Any = fields.source()
+    labels: Any = fields.source()
+    held_out_data: Any = fields.source(None)
+
+    def load(self) -> tuple[Any, tuple[str, ...]]:
+        pair = self.held_out_data
+        if pair is not None and not (isinstance(pair, tuple | list) and len(pair) == 2):
+            raise InputError("held_out_data must be a pair: (features, labels).")
+        return self.examples(self.features, self.labels, self.held_out_data)
