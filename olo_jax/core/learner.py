@@ -47,6 +47,8 @@ class Learner(Component, Generic[State], family="learner"):
     plays: ClassVar[Literal["points", "predictions"]] = "points"
     # What `update` reads of the round, beyond the gradient: fields of `Round`.
     needs: ClassVar[tuple[str, ...]] = ()
+    # With no domain or on a box, each coordinate moves by itself, and a point may have any shape.
+    coordinatewise: ClassVar[bool] = False
 
     _: KW_ONLY
     start: Any = fields.vector(None)

@@ -1,10 +1,22 @@
+from collections.abc import Callable
+from typing import NamedTuple
+
 import jax.numpy as jnp
 from jax import Array, lax
 
 from olo_jax.core import Domain, Scalar, fields
-from olo_jax.core.numerics import norm, norm_and_direction, safe_divide, slack
+from olo_jax.core.numerics import norm, norm_and_direction, slack
+from olo_jax.domains.simplex import positive_weights
 
 _MOST_STEPS = 100
+
+
+class _Secant(NamedTuple):
+    point: Array
+    shift: Array
+    shortfall: Array  # 1 - radius / |point|
+    slope: Array  # How fast it falls as the shift grows.
+    steps: Array
 
 
 class Ball(Domain, kind="ball"):
@@ -28,10 +40,10 @@ class Ball(Domain, kind="ball"):
     def project_weighted(self, point: Array, metric: Array) -> Array:
         def to_the_sphere() -> Array:
             if metric.ndim == 1:
-                return self._shrink(point, metric)
+                return self._shrink(point, positive_weights(metric))
             values, basis = jnp.linalg.eigh(metric)
-            floor = jnp.finfo(values.dtype).eps * values[-1]
-            return basis @ self._shrink(point @ basis, jnp.maximum(values, floor))
+            values = jnp.maximum(positive_weights(values), jnp.finfo(values.dtype).eps)
+            return basis @ self._shrink(point @ basis, values)
 
         return lax.cond(point @ point > self.radius**2, to_the_sphere, lambda: point)
 
@@ -42,7 +54,7 @@ class Ball(Domain, kind="ball"):
         """
 
         def shrunk(shift: Array) -> Array:
-            return safe_divide(weights, weights + shift) * point
+            return weights / (weights + shift) * point
 
         def outside(carry: tuple[Array, Array, int]) -> Array:
             _, length, steps = carry
@@ -50,7 +62,7 @@ class Ball(Domain, kind="ball"):
 
         def newton(carry: tuple[Array, Array, int]) -> tuple[Array, Array, int]:
             shift, length, steps = carry
-            slope = safe_divide((shrunk(shift) / length) ** 2, weights + shift).sum()
+            slope = ((shrunk(shift) / length) ** 2 / (weights + shift)).sum()
             shift += (length / self.radius - 1) / slope
             return shift, norm(shrunk(shift)), steps + 1
 
@@ -58,8 +70,74 @@ class Ball(Domain, kind="ball"):
         shift = lax.while_loop(outside, newton, (zero, norm(shrunk(zero)), 0))[0]
         return self.project(shrunk(shift))
 
+    def project_by_inverse(self, point: Array, root: Array) -> Array:
+        """`project_weighted` for the metric whose inverse is `B = root root^T`, by products alone.
+
+        The answer solves `(I + shift B) w = point`. As in `_shrink`, 1/norm is concave in the
+        shift, so secants rise to the root from 0.
+        """
+        rounding = slack(point) / 32
+
+        def shortfall(w: Array) -> Array:
+            return 1 - self.radius * lax.rsqrt(w @ w)
+
+        def outside(search: _Secant) -> Array:
+            return (search.shortfall > 2 * rounding) & (search.steps < _MOST_STEPS)
+
+        def advance(search: _Secant) -> _Secant:
+            stride = search.shortfall / search.slope
+            shift = search.shift + stride
+            w = _conjugate_gradients(
+                lambda v: v + shift * (root @ (v @ root)),
+                point,
+                search.point,
+                rounding * self.radius,
+            )
+            left = shortfall(w)
+            slope = (search.shortfall - left) / stride
+            # Only rounding keeps the norm from falling, and then the last slope is the better one.
+            return _Secant(
+                w, shift, left, jnp.where(slope > 0, slope, search.slope), search.steps + 1
+            )
+
+        def to_the_sphere() -> Array:
+            length, direction = norm_and_direction(point)
+            slope = self.radius / length * ((direction @ root) ** 2).sum()
+            first = _Secant(point, 0 * length, shortfall(point), slope, jnp.int32(0))
+            return self.project(lax.while_loop(outside, advance, first).point)
+
+        return lax.cond(point @ point > self.radius**2, to_the_sphere, lambda: point)
+
     def linear_argmin(self, slope: Array) -> Array:
         return -self.radius * norm_and_direction(slope)[1]
 
     def diameter(self, dim: int) -> Scalar:
         return 2 * self.radius
+
+
+def _conjugate_gradients(
+    times: Callable[[Array], Array], target: Array, guess: Array, tolerance: Scalar
+) -> Array:
+    """Solves `times(x) = target`. JAX's own solver is a primitive that no native loop can hold."""
+
+    def unsolved(carry: tuple[Array, ...]) -> Array:
+        *_, error, steps = carry
+        return (error > tolerance**2) & (steps < 8 * target.size)
+
+    def improve(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+        x, residual, direction, error, steps = carry
+        image = times(direction)
+        stride = error / (direction @ image)
+        residual -= stride * image
+        left = residual @ residual
+        return (
+            x + stride * direction,
+            residual,
+            residual + left / error * direction,
+            left,
+            steps + 1,
+        )
+
+    residual = target - times(guess)
+    first: tuple[Array, ...] = (guess, residual, residual, residual @ residual, jnp.int32(0))
+    return lax.while_loop(unsolved, improve, first)[0]

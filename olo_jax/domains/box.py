@@ -1,7 +1,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
 from olo_jax.core import Domain, Scalar, fields
 from olo_jax.core.numerics import norm
@@ -24,15 +24,19 @@ class Box(Domain, kind="box"):
             raise InputError(f"low must not exceed high, got {self.low} and {self.high}.")
 
     def project(self, point: Array) -> Array:
-        return jnp.clip(point, self.low, self.high)
+        return jnp.clip(point, self.low, self.high).astype(jnp.result_type(point, float))
 
     def project_weighted(self, point: Array, metric: Array) -> Array:
         nearest = self.project(point)
-        if metric.ndim == 1:
+        if metric.ndim == point.ndim:
             return nearest
-        return minimize_on_polytope(
-            metric, lambda w: metric @ (w - point), nearest, self.low, self.high, keep_sum=False
-        )
+
+        def search() -> Array:
+            return minimize_on_polytope(
+                metric, lambda w: metric @ (w - point), nearest, self.low, self.high, keep_sum=False
+            )
+
+        return lax.cond(jnp.any(nearest != point), search, lambda: nearest)
 
     def linear_argmin(self, slope: Array) -> Array:
         vertex = jnp.where(slope > 0, self.low, self.high)

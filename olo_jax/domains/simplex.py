@@ -34,12 +34,19 @@ def threshold(point: Array, total: Scalar) -> Array:
     return jnp.maximum(point - _level(point, jnp.ones_like(point), total, -total), 0)
 
 
-def weighted_threshold(point: Array, total: Scalar, metric: Array) -> Array:
-    """`max(point - level / metric, 0)` at the level where it sums to `total`."""
-    # A coordinate that costs nothing to move takes up whatever the others leave.
+def positive_weights(metric: Array) -> Array:
+    """A diagonal metric scaled to at most 1, with no zeros.
+
+    A coordinate that costs nothing to move then moves first, but no further than it must.
+    """
     scale = jnp.max(metric)
     metric = jnp.where(scale > 0, metric / jnp.where(scale > 0, scale, 1), 1)
-    metric = jnp.maximum(metric, jnp.finfo(metric.dtype).eps ** 2)
+    return jnp.maximum(metric, jnp.finfo(metric.dtype).eps ** 2)
+
+
+def weighted_threshold(point: Array, total: Scalar, metric: Array) -> Array:
+    """`max(point - level / metric, 0)` at the level where it sums to `total`."""
+    metric = positive_weights(metric)
     heights = point * metric
     level = _level(heights, 1 / metric, total, jnp.max(heights - total * metric))
     nearest = jnp.maximum(point - level / metric, 0)

@@ -1,12 +1,13 @@
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import jax.numpy as jnp
 from jax import Array
 
 from olo_jax import schedules
-from olo_jax.core import Domain, Guarantee, Learner, Round, Schedule, Total, fields
+from olo_jax.core import Domain, Guarantee, Learner, Problem, Round, Schedule, Total, fields
 from olo_jax.core.numerics import slack
 from olo_jax.domains import Unconstrained
+from olo_jax.errors import within
 from olo_jax.learners.steps import Steps
 
 
@@ -24,7 +25,8 @@ class OGD(Learner[OGDState], kind="ogd"):
 
         R <= D^2 / (2 eta_n) + (1/2) sum eta_t |g_t|^2.
 
-    With steps 1/(H t) on H-strongly convex costs the first term drops out, on any domain.
+    With steps 1/(H t) on H-strongly convex costs the first term drops out, on any domain. The
+    schedules "convex" and "strongly_convex" are the steps that these bounds call for.
 
     >>> learner = OGD(step_size=0.5)
     >>> state = learner.update(learner.init(jnp.zeros(2)), jnp.array([1.0, -2.0]))
@@ -32,8 +34,17 @@ class OGD(Learner[OGDState], kind="ogd"):
     [-0.5, 1.0]
     """
 
+    coordinatewise: ClassVar[bool] = True
+
     step_size: Schedule = schedules.step_size(schedules.Power())
     domain: Domain = fields.part(Domain, Unconstrained())
+
+    def bind(self, problem: Problem) -> Self:
+        learner = super().bind(problem)
+        if not isinstance(learner.step_size, schedules.Convex):
+            return learner
+        with within("step_size"):
+            return learner.evolve(step_size=learner.step_size.on(learner.domain, problem.dim))
 
     def init(self, start: Array, key: Array | None = None) -> OGDState:
         return OGDState(start, Steps.start(start.dtype), Total.zero(start.dtype), jnp.asarray(True))
@@ -45,7 +56,7 @@ class OGD(Learner[OGDState], kind="ogd"):
         eta, steps = state.steps.take(self.step_size)
         point = self.domain.project(state.point - eta * grad)
         matched = state.matched & self._matches(eta * steps.taken, seen)
-        return OGDState(point, steps, state.paid.add(eta * (grad @ grad)), matched)
+        return OGDState(point, steps, state.paid.add(eta * jnp.vdot(grad, grad)), matched)
 
     def _matches(self, inverse_curvature: Array, seen: Round) -> Array | bool:
         """Whether `eta_t t` is still 1/H, for an H that this round's cost has."""

@@ -1,11 +1,11 @@
-"""Bookkeeping for learners whose bounds assume that the step size never grows."""
+"""Bookkeeping for the usual assumptions: steps that never grow, and a bounded domain."""
 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
-from olo_jax.core import Schedule
+from olo_jax.core import Domain, Schedule
 from olo_jax.core.numerics import slack
 
 
@@ -28,3 +28,11 @@ class Steps(NamedTuple):
             "the step size grew or was negative": self.smallest >= 0,
             "the step size reached zero": self.smallest != 0,
         }
+
+
+def domain_checks(domain: Domain, comparator: Array) -> dict[str, Array | bool]:
+    """What a bound assumes if it charges for the size of the domain."""
+    return {
+        "the domain is unbounded": domain.bounded,
+        "the comparator is outside the domain": domain.contains(comparator),
+    }

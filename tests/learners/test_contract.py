@@ -71,6 +71,11 @@ def trial(request):
     return Trial(request.param)
 
 
+@jax.jit
+def contains(domain, points):
+    return jax.vmap(domain.contains)(points)
+
+
 def shipped(family):
     return {kind for kind, cls in family.kinds.items() if cls.__module__.startswith("olo_jax.")}
 
@@ -143,8 +148,8 @@ def test_plays_stay_in_the_domain(trial):
         return
     for setting in range(len(trial.values)):
         played = trial.swept.iterate.isel(setting=setting).values
-        contains = jax.jit(jax.vmap(trial.by_hand(setting, jnp.float32)[0].domain.contains))
-        assert contains(played.reshape(-1, played.shape[-1])).all()
+        domain = trial.by_hand(setting, jnp.float32)[0].domain
+        assert np.all(contains(domain, played.reshape(-1, played.shape[-1])))
 
 
 def test_regret_stays_under_the_bound(trial):
