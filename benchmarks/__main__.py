@@ -17,8 +17,8 @@ parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(names))
 parser.add_argument("--repeats", type=int, default=7)
 arguments = parser.parse_args()
 
-print("| Workload | Contestant | Million steps/s | Time / ours | First call, s |")
-print("|---|---|---|---|---|")
+print("| Workload | Contestant | Warm, s | Million steps/s | Time / ours | First call, s |")
+print("|---" * 6 + "|")
 for name in arguments.names or names:
     for workload in importlib.import_module(f"benchmarks.{name}").workloads():
         for row in race(workload, arguments.repeats):

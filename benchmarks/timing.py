@@ -12,7 +12,7 @@ class Workload:
     """Contestants that do the same job. The first is ours, and the ratios are to it."""
 
     title: str
-    steps: int
+    steps: int | None  # None where it is not known in advance.
     contestants: Mapping[str, Callable[[], np.ndarray]]
     # The largest difference between results that counts as the same, relative to their size.
     tolerance: float = 1e-4
@@ -38,6 +38,7 @@ def race(workload: Workload, repeats: int) -> list[list[str]]:
                 f"{workload.title}: {name} differs from {ours} by {difference:.1e}"
             )
         ratio = np.median(np.divide(warm, seconds[ours][1:]))
-        rate = workload.steps / np.median(warm) / 1e6
-        rows.append([workload.title, name, f"{rate:.3g}", f"{ratio:.2f}", f"{first:.1f}"])
+        typical = np.median(warm)
+        rate = "" if workload.steps is None else f"{workload.steps / typical / 1e6:.3g}"
+        rows.append([workload.title, name, f"{typical:.3g}", rate, f"{ratio:.2f}", f"{first:.1f}"])
     return rows

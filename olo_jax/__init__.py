@@ -7,9 +7,20 @@ from olo_jax.lazy import lazy_attributes
 from olo_jax.version import __version__
 
 if TYPE_CHECKING:
-    from olo_jax import core, costs, domains, learners, recorders, report, schedules, streams
-    from olo_jax.config import run
+    from olo_jax import (
+        core,
+        costs,
+        domains,
+        learners,
+        recorders,
+        report,
+        schedules,
+        streams,
+        studies,
+    )
+    from olo_jax.config import run, run_schedules
     from olo_jax.engine import Game
+    from olo_jax.studies import compare_schedules
     from olo_jax.sweeps import load, sweep
 
 __all__ = [
@@ -17,6 +28,7 @@ __all__ = [
     "InputError",
     "ResultWarning",
     "__version__",
+    "compare_schedules",
     "core",
     "costs",
     "domains",
@@ -25,8 +37,10 @@ __all__ = [
     "recorders",
     "report",
     "run",
+    "run_schedules",
     "schedules",
     "streams",
+    "studies",
     "sweep",
 ]
 
@@ -46,6 +60,9 @@ __getattr__ = lazy_attributes(
         "recorders": "olo_jax.recorders",
         "report": "olo_jax.report",
         "run": "olo_jax.config",
+        "run_schedules": "olo_jax.config",
+        "compare_schedules": "olo_jax.studies",
+        "studies": "olo_jax.studies",
         "schedules": "olo_jax.schedules",
         "streams": "olo_jax.streams",
         "sweep": "olo_jax.sweeps",

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from olo_jax.cli import export, kinds, plot, run
+from olo_jax.cli import export, kinds, plot, run, schedules
 from olo_jax.errors import InputError, ResultWarning
 from olo_jax.version import __version__
 
@@ -18,6 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command("run")(run.run)
+app.command("schedules")(schedules.schedules)
 app.command("export")(export.export)
 app.command("plot")(plot.plot)
 app.command("list")(kinds.list_kinds)

@@ -10,7 +10,7 @@ def list_kinds(
         str | None, typer.Argument(help="A family, such as learner, or one kind.")
     ] = None,
 ) -> None:
-    """List the kinds of learner, stream, domain and so on, with their keys and defaults."""
+    """List the kinds of each part, with their keys and defaults."""
     from olo_jax.config.reference import FAMILIES, describe_kind
 
     kinds = [cls for family in FAMILIES for cls in family.kinds.values()]

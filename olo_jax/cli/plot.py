@@ -16,7 +16,14 @@ def plot(folder: Annotated[Path, typer.Argument(help="A folder that `olo run` wr
 
 
 def write_figures(results: "xr.DataTree", folder: Path) -> None:
-    from olo_jax.report.figures import save_figures
+    if "study" in results.attrs:
+        from olo_jax.report.ranking_text import save_ranking
+        from olo_jax.report.study_figures import save_study_figures
 
-    for file in save_figures(results, folder):
+        files = save_ranking(results, folder) + save_study_figures(results, folder)
+    else:
+        from olo_jax.report.figures import save_figures
+
+        files = save_figures(results, folder)
+    for file in files:
         print(f"wrote {file}", file=sys.stderr)

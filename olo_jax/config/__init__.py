@@ -1,5 +1,6 @@
 """Experiments written in TOML."""
 
-from olo_jax.config.run import run
+from olo_jax.config.api import run
+from olo_jax.config.study import run_schedules
 
-__all__ = ["run"]
+__all__ = ["run", "run_schedules"]

@@ -2,16 +2,18 @@
 
 import tomllib
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import olo_jax.learners
 import olo_jax.readers  # noqa: F401  (Importing a component registers its kind.)
 from olo_jax.config.tables import TableReader, axis_values, kind_of
-from olo_jax.core import Adversary, Domain, Learner
+from olo_jax.core import Adversary, Component, Domain, Learner
 from olo_jax.engine import Game
 from olo_jax.errors import InputError, unknown, within
 from olo_jax.sweeps.options import Options
 from olo_jax.sweeps.plan import Plan, make_plan
+
+C = TypeVar("C", bound=Component)
 
 _TABLES = ("stream", "domain", "comparator", "learner")
 
@@ -24,15 +26,7 @@ class Experiment(NamedTuple):
 def read_experiment(path: Path) -> Experiment:
     with within(path):
         config, text = read_toml(path)
-        for name in config:
-            if name not in (*_TABLES, *Options.keys()):
-                raise unknown("key", name, (*_TABLES, *Options.keys()))
-        given: dict[str, Any] = {
-            name: axis_values(value, bare_list=False) or value
-            for name, value in config.items()
-            if name not in _TABLES
-        }
-        options = Options(**given)
+        options = top_level(Options, config)
         games = read_games(config, path.parent)
         plans = {}
         for name, (game, axes) in games.items():
@@ -49,6 +43,30 @@ def read_toml(path: Path) -> tuple[dict[str, Any], str]:
         raise InputError(f"cannot be read: {error.strerror}.") from None
     except ValueError as error:
         raise InputError(f"is not valid TOML: {error}.") from None
+
+
+def top_level(cls: type[C], config: dict[str, Any], *more_tables: str) -> C:
+    """The keys outside any table, as a component."""
+    given = {name: value for name, value in config.items() if name not in _TABLES + more_tables}
+    for name in given:
+        if name not in cls.keys():  # noqa: SIM118
+            raise unknown("key", name, (*_TABLES, *more_tables, *cls.keys()))
+    return cls(**{name: axis_values(x, bare_list=False) or x for name, x in given.items()})
+
+
+def named_tables(config: dict[str, Any], heading: str) -> list[tuple[str, dict[str, Any]]]:
+    """Each [[heading]] table without its name, and that name, which defaults to its kind."""
+    tables, named = config.get(heading, []), {}
+    for number, given in enumerate(tables if isinstance(tables, list) else [tables], 1):
+        with within(f"[[{heading}]] {number}"):
+            table = dict(given) if isinstance(given, dict) else {"kind": given}
+            name = table.pop("name") if "name" in table else str(table.get("kind")).lower()
+            if not isinstance(name, str) or not name:
+                raise InputError(f"name must be text that is not empty, got {name!r}.")
+            if name in named:
+                raise InputError(f"two {heading}s are named {name!r}. Give each its own `name`.")
+            named[name] = table
+    return list(named.items())
 
 
 def read_games(config: dict[str, Any], folder: Path) -> dict[str, tuple[Game, dict[str, Any]]]:
@@ -68,18 +86,9 @@ def read_games(config: dict[str, Any], folder: Path) -> dict[str, tuple[Game, di
             comparator = _comparator(shared, config["comparator"])
 
     games: dict[str, tuple[Game, dict[str, Any]]] = {}
-    tables = config["learner"] if isinstance(config["learner"], list) else [config["learner"]]
-    for number, table in enumerate(tables, 1):
-        with within(f"[[learner]] {number}"):
-            cls = kind_of(Learner, table)
-            table = {"kind": table} if isinstance(table, str) else dict(table)
-            name = table.pop("name", cls.kind)
-            if not isinstance(name, str) or not name:
-                raise InputError(f"name must be text that is not empty, got {name!r}.")
-            if name in games:
-                raise InputError(f"two learners are named {name!r}. Give each its own `name`.")
+    for name, table in named_tables(config, "learner"):
         with within(f"[[learner]] {name!r}"):
-            own, against = TableReader(folder), comparator
+            cls, own, against = kind_of(Learner, table), TableReader(folder), comparator
             if "domain" in config and "domain" in cls.keys():  # noqa: SIM118
                 table.setdefault("domain", config["domain"])
             elif "domain" in config and against is None:

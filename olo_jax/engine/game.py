@@ -34,7 +34,8 @@ class Game(Component):
     """`Game(learner, stream, comparator=None)`.
 
     Regret is against the best fixed point of `comparator`: a domain, `domains.Point(at)`, or by
-    default the learner's own domain. With "none", only the loss is reported.
+    default the learner's own domain. With "none", or by default if the costs are not convex,
+    only the loss is reported.
     """
 
     learner: Learner = fields.part(Learner)
@@ -49,7 +50,9 @@ class Game(Component):
     def comparator_set(self) -> Domain | None:
         if isinstance(self.comparator, NoComparator):
             return None
-        return self.domain if self.comparator is None else self.comparator
+        if self.comparator is None:
+            return self.domain if self.stream.convex else None
+        return self.comparator
 
     def bind(self, problem: Problem) -> Self:
         game = super().bind(problem)

@@ -135,7 +135,8 @@ class Tabulated(Shaped, kind="tabulated"):
         last = len(values) - 1
         if not self.stretch:
             return values[jnp.minimum(elapsed.astype(jnp.int32), last)]
-        place = jnp.minimum(elapsed * (last / jnp.maximum(self.span() - 1, 1)), last)
+        end = jnp.maximum(self.span() - 1, 1)
+        place = jnp.where(elapsed < end, elapsed * (last / end), last)
         below = place.astype(jnp.int32)
         return values[below] + (place - below) * (
             values[jnp.minimum(below + 1, last)] - values[below]

@@ -8,7 +8,7 @@ from olo_jax.errors import unknown
 from olo_jax.recorders import Recorder
 
 
-def _count_or_list(at_least: int, *words: str) -> fields.Key:
+def count_or_list(at_least: int, *words: str) -> fields.Key:
     def read(value: Any) -> Any:
         value = value.tolist() if hasattr(value, "tolist") else value
         if not isinstance(value, list | tuple | range):
@@ -20,6 +20,10 @@ def _count_or_list(at_least: int, *words: str) -> fields.Key:
     also = "".join(f', or "{word}"' for word in words)
     accepts = f"a whole number >= 1, or a list of different whole numbers >= {at_least}{also}"
     return fields.Key(accepts, read, static=True, vector=True)
+
+
+def listed_seeds(seeds: int | tuple[int, ...]) -> list[int]:
+    return list(range(seeds) if isinstance(seeds, int) else seeds)
 
 
 def _recorders(value: Any) -> tuple[Recorder, ...]:
@@ -37,9 +41,9 @@ def _recorders(value: Any) -> tuple[Recorder, ...]:
 class Options(Component):
     """The keyword arguments of `sweep`, which are the top-level keys of a config."""
 
-    rounds: Any = _count_or_list(1).field(None)
-    seeds: Any = _count_or_list(0).field(1)
-    checkpoints: Any = _count_or_list(1, "all").field(64)
+    rounds: Any = count_or_list(1).field(None)
+    seeds: Any = count_or_list(0).field(1)
+    checkpoints: Any = count_or_list(1, "all").field(64)
     precision: str = fields.choice(["float32", "float64"], "float32")
     layout: str = fields.choice(LAYOUTS, "auto")
     record: Any = fields.Key("a list of recorders", _recorders, static=True, vector=True).field(())

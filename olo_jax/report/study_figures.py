@@ -1,0 +1,122 @@
+"""Figures of a schedule study. Each takes one node of its results: an optimizer at a horizon."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib import pyplot
+from matplotlib.axes import Axes
+
+from olo_jax.report import style
+from olo_jax.report.selection import mean_and_margin
+from olo_jax.report.standings import rules_of
+
+
+def plot_shapes(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
+    """Each schedule's steps at a base rate of 1."""
+    ax, steps = ax or style.new_axes(), _tuning(heat)["step_size"]
+    for index, shape in enumerate(steps):
+        _line(ax, index, shape["count"].values + 1, shape.values, shape)
+    return style.finish(ax, "round", "step size / base rate")
+
+
+def plot_loss_curves(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
+    """The last iterate's loss at each schedule's best rate, with a 95% interval over seeds."""
+    ax, variable = ax or style.new_axes(), "risk" if "risk" in heat else "regret"
+    rounds, means = heat.dataset["round"].values, []
+    for index, runs in enumerate(heat.dataset[variable]):
+        mean, margin = mean_and_margin(runs)
+        colour = _line(ax, index, rounds, mean, runs)
+        ax.fill_between(rounds, mean - margin, mean + margin, color=colour, alpha=0.15, lw=0)
+        means.append(mean)
+    _zoom(ax, np.array(means)[:, len(rounds) // 3 :])
+    return style.finish(ax, "round", "loss of the last iterate" if variable == "risk" else variable)
+
+
+def plot_predicted(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
+    """The last-iterate bound for SGD on convex costs, at the rate that it suggests."""
+    ax, curves = ax or style.new_axes(), _tuning(heat)["predicted"]
+    for index, curve in enumerate(curves):
+        _line(ax, index, heat.dataset["round"].values, curve.values, curve)
+    _zoom(ax, curves.values[:, curves.shape[1] // 3 :])
+    return style.finish(ax, "round", "bound on the excess loss of SGD")
+
+
+def plot_rates(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
+    """The tuned measure against the base rate, on the tuning seeds.
+
+    A ring marks the best rate, a cross on the top edge a rate that diverged, and a dotted line the
+    rate that theory suggests for SGD.
+    """
+    ax, tuning = ax or style.new_axes(), _tuning(heat)
+    rates, means = tuning["rate"].values, tuning["score"].mean("tuning_seed", skipna=False)
+    for index, mean in enumerate(means):
+        colour = _line(ax, index, rates, mean.values, mean, markers=len(rates))
+        best = np.nanargmin(mean.values)
+        ax.plot(rates[best], mean.values[best], "o", color=colour, fillstyle="none", markersize=11)
+        lost = rates[np.isinf(mean.values)]
+        ax.plot(
+            lost, np.full_like(lost, 0.98), "x", color=colour, transform=ax.get_xaxis_transform()
+        )
+        if np.isfinite(suggested := tuning["suggested_rate"].values[index]):
+            ax.axvline(suggested, color=colour, ls=":", lw=1)
+    if tuning["suggested_rate"].notnull().any():
+        ax.plot([], [], ":", color="grey", label="rate from theory")
+    ax.set_xscale("log", base=2)
+    finite = means.values[np.isfinite(means.values)]
+    # Rates that blow up would flatten the rest.
+    _zoom(ax, finite[finite <= np.median(finite)] if finite.size else finite)
+    return style.finish(ax, "base rate", rules_of(heat.root)["tune_by"].replace("_", " "))
+
+
+def save_study_figures(results: xr.DataTree, folder: Path) -> list[Path]:
+    """Three figures, with a column for each optimizer and horizon."""
+    heats = list(results.children.values())
+    figures = {
+        "shapes.png": [plot_shapes],
+        "curves.png": [plot_loss_curves, plot_predicted],
+        "rates.png": [plot_rates],
+    }
+    for name, plots in figures.items():
+        size = (5.5 * len(heats) + 1.5, 3.8 * len(plots))
+        figure, grid = pyplot.subplots(
+            len(plots), len(heats), figsize=size, squeeze=False, layout="constrained"
+        )
+        entries: dict[str, Any] = {}
+        for (row, column), ax in np.ndenumerate(grid):
+            plots[row](heats[column], ax)
+            ax.get_legend().remove()
+            ax.set_title(style.literal(heats[column].attrs["learner"]) if row == 0 else "")
+            handles, labels = ax.get_legend_handles_labels()
+            entries |= dict(zip(labels, handles, strict=True))
+        where: Any = "outside right center"
+        figure.legend(entries.values(), entries, loc=where, frameon=False)
+        figure.savefig(folder / name, dpi=150)
+        pyplot.close(figure)
+    return [folder / name for name in figures]
+
+
+def _tuning(heat: xr.DataTree) -> xr.Dataset:
+    return heat.children["tuning"].to_dataset()
+
+
+def _line(
+    ax: Axes, index: int, x: np.ndarray, y: np.ndarray, of: xr.DataArray, markers: int = 8
+) -> str:
+    look, every = style.curve_style(index), max(len(x) // markers, 1)
+    label = style.literal(str(of["schedule"].item()))
+    ax.plot(x, y, label=label, lw=1.2, markevery=(index * every // 8 % every, every), **look)
+    return look["color"]
+
+
+def _zoom(ax: Axes, telling: np.ndarray) -> None:
+    """Frames the `telling` values, where the schedules part ways, and lets the rest run off."""
+    telling = telling[np.isfinite(telling)]
+    if not telling.size or not np.ptp(telling):
+        return
+    low, high = telling.min(), telling.max()
+    if low > 0 and high > 5 * low:
+        ax.set(yscale="log", ylim=(0.8 * low, 3 * high))
+    else:
+        ax.set_ylim(low - 0.1 * (high - low), high + 1.5 * (high - low))

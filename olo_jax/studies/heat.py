@@ -1,0 +1,106 @@
+"""One optimizer at one horizon, with all the schedules in one compiled program."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from olo_jax.core import Domain, Learner, Schedule, fields
+from olo_jax.core.paths import with_values
+from olo_jax.engine import Game
+from olo_jax.errors import InputError
+from olo_jax.learners import OGD, Optax
+from olo_jax.schedules import Constant
+from olo_jax.studies.rules import Rules
+from olo_jax.studies.search import RateSearch
+from olo_jax.sweeps.options import Options
+from olo_jax.sweeps.plan import Plan, make_plan
+
+
+class _Lookup(Schedule):
+    """A row of a table of shapes, times a rate. So the choice of schedule is just a number."""
+
+    rows: Any = fields.source()
+    setting: Any = (0.0, 1.0)  # The row and the rate.
+    table: Any = fields.derived()
+
+    def setup(self) -> None:
+        self._fill(table=np.transpose(self.rows).copy(), setting=np.asarray(self.setting))
+
+    def __call__(self, count: ArrayLike) -> Array:
+        steps = jnp.take(self.table, count, axis=0, mode="clip")
+        return self.setting[1] * (steps * (jnp.arange(len(steps)) == self.setting[0])).sum()
+
+
+def rate_path(learner: Learner) -> str:
+    """Where a learner keeps its step size."""
+    if isinstance(learner, Optax) and "learning_rate" in learner.hyper:
+        return "hyper.learning_rate"
+    if "step_size" in learner.keys():  # noqa: SIM118
+        return "step_size"
+    raise InputError("it has no step_size or hyper.learning_rate for a schedule to set.")
+
+
+@dataclasses.dataclass
+class Heat:
+    name: str
+    optimizer: str
+    game: Game
+    rounds: int
+    rules: Rules
+    shapes: dict[str, np.ndarray]  # Each schedule's steps at a base rate of 1.
+    searches: dict[str, RateSearch]
+    tuning_layout: str | None = None
+
+    @property
+    def is_sgd(self) -> bool:
+        """Whether the theory of the last iterate speaks of this optimizer."""
+        learner = self.game.learner
+        if isinstance(learner, Optax):
+            return learner.optimizer == "sgd" and not learner.hyper.get("momentum")
+        return isinstance(learner, OGD)
+
+    def rate(self, schedule: str) -> float:
+        return 2.0 ** self.searches[schedule].best
+
+    def trials(self, entries: Sequence[tuple[str, float]], record: Sequence[Any]) -> Plan:
+        """A pass of tuning. Later passes keep the first one's layout, and often its program."""
+        plan = self.plan(entries, self.rules.for_tuning, 1, record, self.tuning_layout)
+        self.tuning_layout = plan.groups[0].layout.name
+        return plan
+
+    def plan(
+        self,
+        entries: Sequence[tuple[str, float]],
+        seeds: list[int],
+        checkpoints: Any,
+        record: Sequence[Any],
+        layout: str | None = None,
+    ) -> Plan:
+        """A sweep whose one axis goes through these pairs of a schedule and a base rate."""
+        path = rate_path(self.game.learner)
+        lookup = _Lookup(list(self.shapes.values()))
+        game = self.game.replace(
+            learner=with_values(self.game.learner, {path: lookup}, checked=True)
+        )
+        if not game.stream.adaptive:  # All the runs of a seed share what `hindsight` finds.
+            game = game.replace(comparator="none")
+        settings = [(list(self.shapes).index(schedule), rate) for schedule, rate in entries]
+        options = Options(
+            self.rounds,
+            seeds,
+            checkpoints,
+            self.rules.precision,
+            layout or self.rules.layout,
+            record,
+        )
+        return make_plan(game, {f"learner.{path}.setting": settings}, options)
+
+    def hindsight(self, comparators: Domain, seeds: list[int]) -> Plan:
+        """A sweep whose loss less its regret is the comparator's loss at the last round."""
+        idle = Game(OGD(Constant(0.0), comparators), self.game.stream)
+        return make_plan(idle, {}, Options(self.rounds, seeds, 1, self.rules.precision))
