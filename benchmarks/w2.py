@@ -48,25 +48,26 @@ def plain(factory, features, labels, orders):
     return losses.T.reshape(len(SCALES), len(POWERS), SEEDS)
 
 
-def our_orders():
+def our_orders(rows, seeds):
     """The order in which each seed meets the rows, so that the results can be compared."""
-    numbers = olo.streams.LinearCosts(np.arange(ROWS), shuffle=True)
+    numbers = olo.streams.LinearCosts(np.arange(rows), shuffle=True)
 
     def order(seed):
         return jax.vmap(lambda t: numbers.for_seed(seed).drawn(seed, t)[1].slope[0])(
-            jnp.arange(ROWS)
+            jnp.arange(rows)
         )
 
-    return jax.vmap(order)(jnp.arange(SEEDS)).astype(int)
+    return jax.vmap(order)(jnp.arange(seeds)).astype(int)
 
 
 def workloads():
     features, labels = table()
-    stream, orders = (
-        olo.streams.Examples(features, labels, loss="logistic", shuffle=True),
-        our_orders(),
-    )
-    for name, learner, factory in [("OGD", olo.learners.OGD(olo.schedules.Power()), optax.sgd)]:
+    stream = olo.streams.Examples(features, labels, loss="logistic", shuffle=True)
+    orders = our_orders(ROWS, SEEDS)
+    for name, learner, factory in [
+        ("OGD", olo.learners.OGD(olo.schedules.Power()), optax.sgd),
+        ("Adam", olo.learners.Adam(olo.schedules.Power()), optax.adam),
+    ]:
         contestants = {
             "olo": functools.partial(ours, learner, stream),
             "plain JAX": functools.partial(plain, factory, features, labels, orders),

@@ -6,6 +6,7 @@ module interprets the function's jaxpr. A value is *wide* if it has the extra la
 does not depend on a mapped input stays narrow, and is computed once for all the lanes.
 """
 
+import functools
 import math
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -28,9 +29,10 @@ _POINTWISE = frozenset(
 )
 # These name the axes that they act on, counting from the front, so they apply as they are.
 _AXES_FROM_FRONT = frozenset(
-    """argmax argmin cumsum reduce_and reduce_max reduce_min reduce_or reduce_prod reduce_sum rev
-    split squeeze""".split()
+    """argmax argmin cumsum reduce_and reduce_max reduce_min reduce_or reduce_prod rev split
+    squeeze""".split()
 ) | {native.TAG_PRIMITIVE}
+_LONGEST_FUSED = 32  # XLA writes out the terms of a longer sum, and then adds them.
 # Above this many products for each run, a matrix product is better left to a library.
 _MOST_PRODUCTS = 2**14
 
@@ -100,6 +102,8 @@ class _Interpreter:
         name, wide = equation.primitive.name, _are_wide(inputs, equation.invars)
         if native.is_call(equation):
             return native.call(lambda xs: self.evaluate(equation.params["jaxpr"], xs))(inputs)
+        if any(wide) and name == "reduce_sum":
+            return [_sum(inputs[0], equation.params["axes"])]
         if not any(wide) or name in _AXES_FROM_FRONT:
             return _bind(equation, *inputs)
         if name in _POINTWISE:
@@ -114,6 +118,18 @@ class _Interpreter:
 
     def _jit(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
         return self.evaluate(equation.params["jaxpr"], inputs)
+
+    def _custom_jvp_call(
+        self, equation: Equation, inputs: list[Any], wide: list[bool]
+    ) -> list[Any]:
+        """The value keeps its lanes last. Only vmap can carry the custom derivative."""
+
+        @jax.custom_jvp
+        def call(inputs: list[Any]) -> list[Any]:
+            return self.widen(self.evaluate(equation.params["call_jaxpr"], inputs), equation.outvars)
+
+        call.defjvp(functools.partial(jax.jvp, lambda xs: self.by_vmap(equation, xs, wide)))
+        return call(inputs)
 
     def _broadcast_in_dim(
         self, equation: Equation, inputs: list[Any], wide: list[bool]
@@ -164,7 +180,7 @@ class _Interpreter:
             if jnp.issubdtype(result.dtype, jnp.floating)
             else result.dtype
         )
-        total = (a.astype(precise) * b.astype(precise)).sum(range(len(summed[0])))
+        total = _sum(a.astype(precise) * b.astype(precise), range(len(summed[0])))
         return [total.astype(result.dtype)]
 
     def _cond(self, equation: Equation, inputs: list[Any], wide: list[bool]) -> list[Any]:
@@ -218,6 +234,14 @@ class _Interpreter:
         options = {name: equation.params[name] for name in ("length", "reverse", "unroll")}
         carry, ys = lax.scan(advance, self.widen(first, variables, widths), xs, **options)
         return carry + ys
+
+
+def _sum(x: Array, axes: Sequence[int]) -> Array:
+    """A sum that is a little too long to fuse with its terms is taken in pieces that are not."""
+    if len(axes) != 1 or not _LONGEST_FUSED < x.shape[axes[0]] <= 4 * _LONGEST_FUSED:
+        return lax.reduce_sum(x, tuple(axes))
+    cuts = list(range(_LONGEST_FUSED, x.shape[axes[0]], _LONGEST_FUSED))
+    return functools.reduce(lax.add, (_sum(piece, axes) for piece in jnp.split(x, cuts, axes[0])))
 
 
 def _select(chosen: Array, these: list[Any], others: list[Any]) -> list[Any]:

@@ -48,7 +48,7 @@ class Hedge(Learner[HedgeState], kind="hedge"):
 
     def predict(self, state: HedgeState, context: Any = None) -> Array:
         eta = jnp.asarray(self.step_size(state.steps.taken), state.prior.dtype)
-        weights = state.prior * jnp.exp(-eta * jnp.maximum(state.lag.value, 0))
+        weights = jnp.exp(jnp.log(state.prior) - eta * jnp.maximum(state.lag.value, 0))
         return weights * (1 / weights.sum())
 
     def update(self, state: HedgeState, grad: Array, seen: Round = Round()) -> HedgeState:
