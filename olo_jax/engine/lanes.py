@@ -126,7 +126,9 @@ class _Interpreter:
 
         @jax.custom_jvp
         def call(inputs: list[Any]) -> list[Any]:
-            return self.widen(self.evaluate(equation.params["call_jaxpr"], inputs), equation.outvars)
+            return self.widen(
+                self.evaluate(equation.params["call_jaxpr"], inputs), equation.outvars
+            )
 
         call.defjvp(functools.partial(jax.jvp, lambda xs: self.by_vmap(equation, xs, wide)))
         return call(inputs)

@@ -11,17 +11,21 @@ A case compiles two games. To run one: `pytest tests/learners/test_contract.py -
 """
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from olo_jax import streams
 from olo_jax.core import Adversary, Learner, Quadratic, Stream, fields
-from olo_jax.core.numerics import norm_and_direction
-from olo_jax.costs import LinearModel, Loss
+from olo_jax.core.numerics import cast, norm_and_direction
+from olo_jax.costs import LinearModel, Loss, SquaredDistance
 
 SILENT_ROUNDS = 2
+SEEDS = 32
+_ROUNDS = 256  # After which the opponents' draws repeat.
 
 
 class Noise(Stream):
@@ -63,6 +67,7 @@ class Opponents(Adversary):
 
     - "gradients": `<g, w>`.
     - "experts": the losses `(1 + g) / 2`, which lie in [0, 1].
+    - "tracking": `|w + g|^2 / 2`, which is strongly convex.
     - "linear" and "square": an example, for learners of points or of predictions. The context x
       has norm 1; it is one fixed vector for even seeds and random for odd ones. The member sees the
       prediction p as its first coordinate, and the loss is `g[0] p` or `(p + g[0])^2 / 2`.
@@ -70,7 +75,9 @@ class Opponents(Adversary):
     For other contexts, such as the entries of a matrix, subclass it and override `context`.
     """
 
-    costs: str = fields.choice(["gradients", "experts", "linear", "square"], "gradients")
+    costs: str = fields.choice(
+        ["gradients", "experts", "tracking", "linear", "square"], "gradients"
+    )
     dim: int = fields.count(3, at_least=3)
     which: float = fields.number(0)
     members: tuple[str, ...] = fields.static(tuple(MEMBERS))
@@ -87,10 +94,14 @@ class Opponents(Adversary):
         return norm_and_direction(jax.random.normal(key, (self.dim,)))[1]
 
     def drawn(self, seed, t):
-        of_members, context = super().drawn(seed, t)
-        if self.supervised:
-            context = jnp.where(seed % 2, context, super().drawn(seed, 0 * t)[1])
-        return of_members, context
+        # Looked up, since compiling the generators again would be half the cost of each case.
+        structure = jax.tree.structure(self)
+        of_members, contexts = cast(_tabulate(structure), jnp.result_type(float))
+        row = seed % SEEDS
+        return (
+            jax.tree.map(lambda x: jnp.asarray(x)[row, t % _ROUNDS], of_members),
+            jax.tree.map(lambda x: jnp.asarray(x)[row, t % _ROUNDS * (seed % 2)], contexts),
+        )
 
     def draw(self, key, t):
         context = self.context(jax.random.fold_in(key, 1), t) if self.supervised else None
@@ -115,9 +126,21 @@ class Opponents(Adversary):
         if self.supervised:
             label = grad[0] if self.costs == "linear" else -grad[0]
             cost = LinearModel(context, Loss.kinds[self.costs](label))
+        elif self.costs == "tracking":
+            cost = SquaredDistance(-grad)
         else:
             cost = Quadratic(grad if self.costs == "gradients" else (1 + grad) / 2)
         return [own for own, _ in answers], cost
+
+
+@functools.cache
+def _tabulate(structure):
+    opponents = jax.tree.unflatten(structure, [0.0] * structure.num_leaves)
+    with jax.ensure_compile_time_eval(), jax.enable_x64(False):
+        draw = jax.vmap(
+            jax.vmap(functools.partial(Adversary.drawn, opponents), (None, 0)), (0, None)
+        )
+        return jax.device_get(jax.jit(draw)(np.arange(SEEDS), np.arange(_ROUNDS)))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -130,7 +153,7 @@ class Case:
     # As in `Game`. A learner without a bounded domain needs one.
     comparator: Any = None
     # The `bound_kind` at every round of every run, or None for a learner that must report no bound.
-    # An expected bound is compared with the mean over 32 seeds.
+    # An expected bound is compared with the mean over `SEEDS` seeds.
     bound: str | None = "sure"
     # Whether its loop must compile as one native function.
     native: bool = True

@@ -18,7 +18,7 @@ from olo_jax.core.numerics import cast
 from olo_jax.core.paths import with_values
 from olo_jax.engine.game import problem_of
 from tests.learners import cases
-from tests.learners.contract import MEMBERS, SILENT_ROUNDS, Opponents
+from tests.learners.contract import MEMBERS, SEEDS, SILENT_ROUNDS, Opponents
 
 CASES = [
     case
@@ -40,7 +40,7 @@ class Trial:
         self.game = olo.Game(case.learner, case.stream, case.comparator)
         self.members = case.stream.members if isinstance(case.stream, Opponents) else ()
         opponents = {"stream.which": range(len(self.members))} if self.members else {}
-        seeds = 32 if case.bound == "expected" else 2
+        seeds = SEEDS if case.bound == "expected" else 2
         swept = self.sweep(self.game, {self.path: self.values} | opponents, seeds, "lanes")
         swept = swept.rename({swept.loss.dims[0]: "setting"})
         self.swept = swept.rename({"stream.which": "opponent"}) if self.members else swept
@@ -58,11 +58,14 @@ class Trial:
         cell = self.swept.isel(setting=setting, opponent=opponent, missing_dims="ignore")
         return cell.sel(seed=SEED)
 
-    def by_hand(self, setting, dtype):
-        """The bound game, the learner's first state, and the adversary's first memory."""
+    def bound_game(self, setting, dtype):
         game = cast(self.game_at(setting), dtype)
         problem = problem_of(game.stream, self.case.rounds)
-        game = game.evolve(stream=game.stream.for_seed(SEED)).bind(problem)
+        return game.evolve(stream=game.stream.for_seed(SEED)).bind(problem)
+
+    def by_hand(self, dtype):
+        """The first setting's game, the learner's first state, and the adversary's memory."""
+        game = self.bound_game(0, dtype)
         return game, game.learner.init(game.start(), seed_keys(SEED)[2]), game.stream.init()
 
 
@@ -107,7 +110,7 @@ def test_a_tuned_cell_equals_the_plain_single_run_and_new_values_do_not_trace(tr
 
 
 def test_eager_equals_jit_even_when_pickled_between_rounds(trial):
-    game, state, memory = trial.by_hand(0, jnp.float32)
+    game, state, memory = trial.by_hand(jnp.float32)
     played = []
     for t in range(EAGER_ROUNDS):
         game = game.evolve(learner=pickle.loads(pickle.dumps(game.learner)))
@@ -122,7 +125,7 @@ def test_eager_equals_jit_even_when_pickled_between_rounds(trial):
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_state_keeps_its_shapes_and_dtypes(trial, dtype):
     def before_and_after():
-        game, state, memory = trial.by_hand(0, np.dtype(dtype))
+        game, state, memory = trial.by_hand(np.dtype(dtype))
         return state, game.play_round(state, memory, game.stream.drawn(SEED, jnp.int32(0)))[0]
 
     with jax.enable_x64(dtype == "float64"):
@@ -148,7 +151,7 @@ def test_plays_stay_in_the_domain(trial):
         return
     for setting in range(len(trial.values)):
         played = trial.swept.iterate.isel(setting=setting).values
-        domain = trial.by_hand(setting, jnp.float32)[0].domain
+        domain = trial.bound_game(setting, jnp.float32).domain
         assert np.all(contains(domain, played.reshape(-1, played.shape[-1])))
 
 
