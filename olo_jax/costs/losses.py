@@ -66,8 +66,23 @@ class OneHotSquare(Loss, kind="one_hot_square"):
         return jnp.asarray(True)
 
 
-class Absolute(Loss, kind="absolute"):
+class Kinked(Loss):
+    """`max(r, least_tilt * r)` for a residual r. Comparators are certified through this form."""
+
+    least_tilt: ClassVar[float]
+
+    @abc.abstractmethod
+    def residual(self, action: Array) -> tuple[Array, Scalar]:
+        """r, which is affine in the prediction, and its slope."""
+
+
+class Absolute(Kinked, kind="absolute"):
     """`|p - y|`, with slope 0 at the kink."""
+
+    least_tilt: ClassVar = -1.0
+
+    def residual(self, action: Array) -> tuple[Array, Scalar]:
+        return action - self.label, 1.0
 
     def value_and_grad(self, action: Array) -> tuple[Array, Array]:
         error = action - self.label
@@ -84,15 +99,19 @@ class Linear(Loss, kind="linear"):
         return Quadratic(self.label)
 
 
-class Hinge(Loss, kind="hinge"):
+class Hinge(Kinked, kind="hinge"):
     """`max(0, 1 - y p)`, with slope 0 at the kink."""
 
     labels: ClassVar = "signs"
+    least_tilt: ClassVar = 0.0
+
+    def residual(self, action: Array) -> tuple[Array, Scalar]:
+        return 1 - self.label * action, -self.label
 
     def value_and_grad(self, action: Array) -> tuple[Array, Array]:
-        shortfall = 1 - self.label * action
+        shortfall, slope = self.residual(action)
         met = shortfall <= 0
-        return jnp.where(met, 0, shortfall), jnp.where(met, 0, -self.label)
+        return jnp.where(met, 0, shortfall), jnp.where(met, 0, slope)
 
 
 class Logistic(Loss, kind="logistic"):

@@ -16,6 +16,7 @@ from olo_jax.engine.loop import Trace
 from olo_jax.engine.program import call_compiled
 
 NO_BEST_POINT = "no best point was found in the unbounded comparator set"
+NOT_CERTIFIED = "no best point could be certified: the costs may not be convex"
 
 
 class Text(NamedTuple):
@@ -95,7 +96,9 @@ def judge(
         each = slice(None) if best.loss.shape[1] == 1 else sets
         least, gap = np.asarray(best.loss)[:, each], np.asarray(best.gap)[:, each]
         unsolved = ~(np.isfinite(least) & np.isfinite(gap))
-        empty["the comparator's loss is not finite" if bounded else NO_BEST_POINT] = unsolved
+        if bounded:
+            empty["the comparator's loss is not finite"] = ~np.isfinite(least)
+        empty[NOT_CERTIFIED if bounded else NO_BEST_POINT] = unsolved
         gap = np.where(diverged | unsolved, np.nan, gap)
         least = np.where(unsolved, np.nan, least)
         regret = np.where(np.isnan(gap), np.nan, loss - least)

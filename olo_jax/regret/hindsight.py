@@ -1,5 +1,6 @@
 """The best point of a comparator set for each prefix, by the cheapest exact route."""
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -9,8 +10,10 @@ from jax import Array, lax
 
 from olo_jax.core import Adversary, Component, Cost, Domain, Problem, Quadratic
 from olo_jax.domains import Point
+from olo_jax.regret.certificates import Best, isotropic_argmin
 from olo_jax.regret.history import History
-from olo_jax.regret.solver import Best, expansion, isotropic_argmin, minimize, uses_hessian
+from olo_jax.regret.kinks import has_kinks, minimize_with_kinks
+from olo_jax.regret.solver import expansion, minimize, uses_hessian
 
 
 class NoComparator(Component):
@@ -50,7 +53,11 @@ def best_by_replay(
         return Quadratic(slope, curvature, offset)
 
     def warm_started(point: Array, stop: Array) -> tuple[Array, Best]:
-        best = minimize(lambda term: history.sum(term, 0, stop), domain, point)
+        prefix = functools.partial(history.sum, start=0, stop=stop)
+        if has_kinks(problem.cost):
+            best = minimize_with_kinks(prefix, domain, point, stop)
+        else:
+            best = minimize(prefix, domain, point)
         # A search that found no minimiser has run off toward infinity.
         return jnp.where(best.gap < jnp.inf, best.point, point), best
 

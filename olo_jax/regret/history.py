@@ -20,22 +20,25 @@ class Block(Cost):
     costs: Cost
     weights: Array
 
-    def _sum(self, term: Callable[[Cost], Any]) -> Any:
+    def sum(self, term: Callable[[Cost], Any]) -> Any:
         terms = jax.vmap(lambda cost, _: term(cost))(self.costs, self.weights)
         return jax.tree.map(lambda x: jnp.tensordot(self.weights, x, 1), terms)
 
+    def map(self, change: Callable[[Cost], Cost]) -> "Block":
+        return Block(jax.vmap(change)(self.costs), self.weights)
+
     def __call__(self, action: Array) -> Array:
-        return self._sum(lambda cost: cost(action))
+        return self.sum(lambda cost: cost(action))
 
     @property
     def strong_convexity(self) -> Scalar | None:
-        return self._sum(lambda cost: cost.strong_convexity)
+        return self.sum(lambda cost: cost.strong_convexity)
 
     def quadratic(self) -> Quadratic | None:
-        return self._sum(lambda cost: cost.quadratic())
+        return self.sum(lambda cost: cost.quadratic())
 
     def trusts(self, step: Array) -> Array:
-        return self._sum(lambda cost: 1.0 - cost.trusts(step)) == 0
+        return self.sum(lambda cost: 1.0 - cost.trusts(step)) == 0
 
 
 class History(NamedTuple):

@@ -1,0 +1,77 @@
+"""Lower bounds on the least value of a convex sum of costs. They hold wherever a search stops."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.linalg import cho_factor, cho_solve
+
+from olo_jax.core import Domain, Scalar
+
+# Sums an additive function of a cost over all the costs of the objective.
+Objective = Callable[[Callable[[Any], Any]], Any]
+
+ROUNDING = 1e-14
+# A gradient counts as zero where it is this small beside the terms that it sums.
+CANCELLED = 1e-12
+
+
+class Best(NamedTuple):
+    """The least total cost lies in [loss - gap, loss]. The gap is infinite if none was proved."""
+
+    point: Array
+    loss: Array
+    gap: Array
+
+    @classmethod
+    def above(cls, floor: Array, point: Array, loss: Array) -> "Best":
+        # A floor well above a value proves only that the costs are not convex after all.
+        absurd = floor > loss + 1e-9 * (1 + jnp.abs(loss))
+        return cls(point, loss, jnp.where(absurd, jnp.inf, jnp.maximum(loss - floor, 0)))
+
+
+class Probe(NamedTuple):
+    """An objective around a point."""
+
+    point: Array
+    value: Array
+    grad: Array
+    curvature: Any = None  # The Hessian, or one number that stands for it.
+
+
+def isotropic_argmin(domain: Domain, around: Array, slope: Array, curvature: Scalar) -> Array:
+    """Minimises `<slope, w> + curvature |w - around|^2 / 2` over the domain."""
+    curved = curvature > 0
+    nearest = domain.project(around - slope / jnp.where(curved, curvature, 1))
+    return jnp.where(curved, nearest, domain.linear_argmin(slope))
+
+
+def modulus_of(objective: Objective) -> Scalar:
+    """An H for which the objective is H-strongly convex."""
+    modulus = objective(lambda cost: cost.strong_convexity)
+    return 0.0 if modulus is None else modulus
+
+
+def convexity_floor(domain: Domain, at: Probe, modulus: Scalar) -> Array:
+    """The least value over the domain of the tangent, bent by `modulus`: the Frank-Wolfe bound."""
+    move = isotropic_argmin(domain, at.point, at.grad, modulus) - at.point
+    drop = -(at.grad @ move + modulus / 2 * (move @ move))
+    # Far from the minimum, the floor is a small difference of large numbers.
+    floor = at.value - drop - ROUNDING * jnp.abs(drop)
+    return jnp.where(jnp.isfinite(floor), floor, -jnp.inf)
+
+
+def decrement_floor(objective: Objective, at: Probe) -> Array:
+    """The value less the squared Newton decrement, if every cost trusts the Newton step.
+
+    The slopes, extrapolated along that step, then cancel and are a feasible point of the dual.
+    """
+    diagonal = jnp.diag(at.curvature)
+    ridge = jnp.diag(ROUNDING * diagonal + 1e-200)  # The Hessian may be singular.
+    step = cho_solve(cho_factor(at.curvature + ridge), -at.grad)
+    sizes = jnp.sqrt(diagonal * (1 + jnp.abs(at.value)))
+    allowed = CANCELLED * sizes + ROUNDING * jnp.abs(at.curvature) @ jnp.abs(at.point)
+    solved = jnp.all(jnp.abs(at.grad + at.curvature @ step) <= allowed)
+    trusted = objective(lambda cost: 1.0 - cost.trusts(step)) == 0
+    return jnp.where(solved & trusted, at.value + at.grad @ step, -jnp.inf)

@@ -1,0 +1,126 @@
+"""Seeded property tests: on awkward data, the reported interval holds cvxpy's minimum."""
+
+import cvxpy as cp
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+import olo_jax as olo
+from olo_jax.core.numerics import cast
+from olo_jax.domains import Ball, Box, L1Ball, NuclearBall, Simplex, Unconstrained
+from olo_jax.engine.game import problem_of
+from olo_jax.regret import best_by_replay
+from olo_jax.regret.certificates import Probe, convexity_floor
+from olo_jax.streams import Examples
+
+pytestmark = pytest.mark.usefixtures("float64")
+
+ROWS, DIM = 90, 6
+CHECKPOINTS = [1, 4, 12, ROWS]
+LOSSES = {
+    "hinge": lambda p, y: cp.pos(1 - cp.multiply(y, p)),
+    "absolute": lambda p, y: cp.abs(p - y),
+}
+CONSTRAINTS = {
+    Ball: lambda w: [cp.norm(w) <= 2],
+    Box: lambda w: [cp.abs(w) <= 1],
+    Simplex: lambda w: [w >= 0, cp.sum(w) == 1],
+    L1Ball: lambda w: [cp.norm1(w) <= 2],
+    NuclearBall: lambda w: [cp.normNuc(cp.reshape(w, (2, 3), "C")) <= 2],
+    Unconstrained: lambda w: [],
+}
+
+
+def awkward(kind, loss, seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(size=(ROWS, DIM))
+    if kind == "sparse":  # Rare features, which separate their rows, and many ties.
+        x = 1.0 * (rng.random((ROWS, DIM)) < [0.5, 0.5, 0.3, 0.2, 0.05, 0.02])
+    if kind == "singular":
+        x[:, 1], x[:, 2] = x[:, 0], 0
+    y = x @ rng.normal(size=DIM) + (kind != "separable") * rng.normal(size=ROWS)
+    if kind == "uneven":
+        x *= np.geomspace(0.1, 100, DIM)
+    if loss == "hinge":
+        return x, np.where(y > 0, 1.0, -1.0)
+    return x, y.round() if kind == "sparse" else y
+
+
+@jax.jit
+def solve(stream, domain, checkpoints):
+    return best_by_replay(stream, 0, domain, problem_of(stream, stream.length), checkpoints)
+
+
+def best_of(stream, domain, checkpoints):
+    stream, domain = cast((stream, domain), np.float64)
+    return jax.device_get(solve(stream, domain, np.array(checkpoints, np.int32)))
+
+
+def assert_encloses(best, index, stream, domain, rows):
+    """The point is feasible and has the stated loss, and cvxpy's minimum is in the interval."""
+    (x, y), w = stream.table, cp.Variable(stream.dim)
+    total = cp.sum(LOSSES[stream.loss](x[:rows] @ w, y[:rows]))
+    total += rows * (stream.l2 or 0) / 2 * cp.sum_squares(w)
+    constraints = CONSTRAINTS[type(domain)](w)
+    least = cp.Problem(cp.Minimize(total), constraints).solve(cp.CLARABEL)
+    w.value = best.point[index]
+    assert best.loss[index] == pytest.approx(total.value, rel=1e-9, abs=1e-9)
+    assert all(np.max(constraint.violation()) < 1e-12 for constraint in constraints)
+    error = 1e-7 * (1 + least)  # cvxpy's own.
+    assert best.loss[index] - best.gap[index] - error <= least <= best.loss[index] + error
+
+
+@pytest.mark.parametrize(
+    ("loss", "domain"),
+    [
+        ("hinge", Ball(2)),
+        ("absolute", Box()),
+        ("hinge", L1Ball(2)),
+        ("absolute", Simplex()),
+        ("hinge", NuclearBall(2, rows=2)),
+        ("hinge", Unconstrained()),
+        ("absolute", Unconstrained()),
+    ],
+    ids=lambda value: getattr(value, "kind", value),
+)
+def test_kinked_losses_are_certified_tightly(loss, domain):
+    for seed, kind in enumerate(["plain", "sparse", "singular", "separable", "uneven"]):
+        for l2 in (0.0, 0.01):
+            stream = Examples(*awkward(kind, loss, seed), loss=loss, l2=l2)
+            best = best_of(stream, domain, CHECKPOINTS)
+            assert (best.gap < 1e-5 * (1 + best.loss)).all(), (kind, l2)
+            assert best.gap[-1] < 1e-6 * (1 + best.loss[-1]), (kind, l2)
+            for index in (1, 3):
+                assert_encloses(best, index, stream, domain, CHECKPOINTS[index])
+
+
+def test_a_kinked_loss_in_high_dimension_is_certified_without_a_hessian():
+    rng = np.random.default_rng(0)
+    stream = Examples(rng.normal(size=(60, 260)) / 16, rng.choice([-1, 1], 60), loss="hinge")
+    best = best_of(stream, Ball(2), [60])
+    assert best.gap[0] < 1e-5 * (1 + best.loss[0])
+    assert_encloses(best, 0, stream, Ball(2), 60)
+
+
+def test_features_too_alike_to_solve_get_no_false_certificate():
+    rng = np.random.default_rng(0)
+    x, y = rng.normal(size=(2, 50))
+    for difference in (1e-3, 1e-6, 1e-8, 1e-10):  # The second feature less the first fits exactly.
+        stream = Examples(np.column_stack([x, x + difference * y]), y, loss="square")
+        best = best_of(stream, Unconstrained(), [50])
+        assert best.loss[0] - best.gap[0] < 1e-8, difference
+    assert best_of(stream.replace(features=np.c_[x, x]), Unconstrained(), [50]).gap[0] < 1e-9
+
+
+def test_a_floor_from_far_away_allows_for_rounding():
+    # The tangent of 1e20 (w + 1) at 1 reaches 0 at -1, but the value has been rounded up.
+    far = Probe(jnp.ones(1), jnp.nextafter(2e20, jnp.inf), jnp.full(1, 1e20))
+    assert convexity_floor(Box(), far, 0.0) <= 0
+
+
+def test_a_cost_that_is_wrongly_called_convex_can_be_caught_out():
+    stream = olo.streams.Custom(lambda w, _: -jnp.exp(3 * w[0]), lambda key, t: t, 1, convex=True)
+    result = olo.sweep(olo.Game(olo.learners.OGD(0.1, Box()), stream), rounds=3, checkpoints=1)
+    assert result.regret.isnull().all()
+    assert "may not be convex" in result.regret_note.item()
