@@ -1,6 +1,7 @@
 """Burkholder potentials. `learners.Burkholder` turns any of them into a learner."""
 
 from olo_jax.core import Potential, TradeOff
+from olo_jax.potentials.checking import check
 from olo_jax.potentials.diagonal import Diagonal
 from olo_jax.potentials.experts import Experts
 from olo_jax.potentials.matrix import Matrix
@@ -19,4 +20,5 @@ __all__ = [
     "Quadratic",
     "TradeOff",
     "ZigZag",
+    "check",
 ]

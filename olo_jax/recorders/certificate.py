@@ -1,1 +1,28 @@
-__all__: list[str] = []
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core import Round
+from olo_jax.engine import Game, Recorder
+
+__all__ = ["Certificate"]
+
+
+class Certificate(Recorder, kind="certificate"):
+    """`certificate`: a Burkholder learner's `sum a p + U(tau)`, which starts at or below 0 and
+    never rises. Under the minimax rule it may rise by `grid_error`, which is recorded too.
+
+    A random statistic counts at the mean of its outcomes in each round. For a relaxation it is
+    `sum <w, g> + Rel - Rel_0`. It is empty for other learners.
+    """
+
+    def init(self, game: Game, state: Any) -> tuple[()]:
+        return ()
+
+    def update(self, notes: Any, game: Game, state: Any, seen: Round, grad: Array) -> tuple[()]:
+        return ()
+
+    def read(self, notes: Any, game: Game, state: Any, rounds: Array) -> dict[str, Array]:
+        found = game.learner.certificate(state) if hasattr(game.learner, "certificate") else {}
+        return {"certificate": jnp.full((), jnp.nan)} | found

@@ -1,5 +1,8 @@
 """Learners that follow from a potential or a relaxation, and the doubling trick."""
 
+from olo_jax.learners.burkholder.doubling import Doubling
 from olo_jax.learners.burkholder.learner import Burkholder
+from olo_jax.learners.burkholder.relaxations import BallRelaxation, ExpertsRelaxation
+from olo_jax.learners.burkholder.relaxed import Relaxed
 
-__all__ = ["Burkholder"]
+__all__ = ["BallRelaxation", "Burkholder", "Doubling", "ExpertsRelaxation", "Relaxed"]

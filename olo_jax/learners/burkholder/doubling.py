@@ -1,0 +1,140 @@
+from typing import Any, Literal, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from olo_jax import costs
+from olo_jax.core import Domain, Guarantee, Learner, Round, Scalar, TradeOff, fields
+from olo_jax.core.numerics import slack
+from olo_jax.domains import Ball, Unconstrained
+from olo_jax.errors import InputError
+from olo_jax.learners.burkholder.tunable import no_trade_off, tunable
+
+_NEVER_NEGATIVE = (
+    costs.Absolute,
+    costs.Hinge,
+    costs.Logistic,
+    costs.Softmax,
+    costs.Square,
+    costs.SquaredDistance,
+)
+
+
+class DoublingState(NamedTuple):
+    inner: Any
+    start: Array
+    eta: Array
+    spent: Array  # The Psi of the phases that have ended.
+    worst: Array  # No round's regret exceeded it.
+
+
+class Doubling(Learner[DoublingState], kind="doubling"):
+    """The doubling trick: tunes the eta of `inner` as the rounds come, for losses that lie between
+    0 and `loss_range`.
+
+    `inner` must have `R <= A / (2 eta) + eta Psi / 2` for every eta. With B the loss range, eta
+    starts at `A / (2 B)`. When `eta^2 Psi > A`, eta is halved and `inner` starts afresh. Then
+
+        R <= B + 3 sqrt(A Psi),       if Psi is a sum over the rounds,
+        R <= B + 3.375 sqrt(A Psi),   otherwise, with the largest Psi of a phase.
+
+    Where costs can be negative, B must instead cover `<g, w - u>` for every comparator u. If
+    `inner` has no domain, the comparators are the unit ball around the start.
+
+    >>> from olo_jax.learners import OGD
+    >>> learner = Doubling(OGD(domain=Ball(1.0)), loss_range=2)
+    >>> state = learner.init(jnp.zeros(1))
+    >>> state.eta.item(), learner.update(state, jnp.array([3.0])).eta.item()
+    (1.0, 0.5)
+    """
+
+    inner: Learner = fields.part(Learner)
+    loss_range: Scalar = fields.number(1.0, above=0)
+
+    def setup(self) -> None:
+        tunable(self.inner)
+        if self.inner.start is not None:
+            raise InputError("inner has a start. Give it to the doubling learner instead.")
+
+    @property
+    def plays(self) -> Literal["points", "predictions"]:  # type: ignore[override]
+        return self.inner.plays
+
+    @property
+    def needs(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self.inner.needs
+
+    @property
+    def _inner_domain(self) -> Domain:
+        return getattr(self.inner, "domain", Unconstrained())
+
+    @property
+    def domain(self) -> Domain:
+        return self._inner_domain if self._inner_domain.bounded else Ball()
+
+    def _at(self, eta: Scalar) -> Any:
+        return tunable(self.inner).with_eta(eta)
+
+    def _trade_off(self, eta: Scalar, inner: Any) -> TradeOff:
+        if (terms := tunable(self._at(eta)).trade_off(inner)) is None:
+            raise no_trade_off(self.inner)
+        return terms
+
+    def init(self, start: Array, key: Array | None = None) -> DoublingState:
+        inner = self._at(1.0).init(start, key)
+        eta = self._trade_off(1.0, inner).complexity / (2 * self.loss_range)
+        spent, worst = jnp.zeros((), start.dtype), jnp.zeros((), start.dtype)
+        return DoublingState(inner, jnp.copy(start), jnp.asarray(eta, start.dtype), spent, worst)
+
+    def predict(self, state: DoublingState, context: Any = None) -> Array:
+        return self._at(state.eta).predict(state.inner, context)
+
+    def update(self, state: DoublingState, grad: Array, seen: Round = Round()) -> DoublingState:
+        learner = self._at(state.eta)
+        worst = jnp.maximum(state.worst, self._most_regret(state, grad, seen))
+        inner = learner.update(state.inner, grad, seen)
+        state = state._replace(inner=inner, worst=worst.astype(state.worst.dtype))
+        terms = self._trade_off(state.eta, inner)
+
+        def next_phase() -> DoublingState:
+            fresh, spent = tunable(learner).restart(inner), _join(state.spent, terms)
+            return state._replace(inner=fresh, eta=state.eta / 2, spent=spent)
+
+        return lax.cond(state.eta**2 * terms.spent > terms.complexity, next_phase, lambda: state)
+
+    def _most_regret(self, state: DoublingState, grad: Array, seen: Round) -> Array:
+        """At least this round's regret against any comparator of the domain."""
+        loss = seen.cost.loss if isinstance(seen.cost, costs.LinearModel) else seen.cost
+        if isinstance(loss, _NEVER_NEGATIVE) and seen.loss is not None:
+            return seen.loss
+        played = self.predict(state, seen.context) if seen.action is None else seen.action
+        full = jnp.ravel(grad if self.plays == "points" else grad * seen.context)
+        return jnp.vdot(grad, played) - full @ self.domain.linear_argmin(full)
+
+    def certificate(self, state: DoublingState) -> dict[str, Array]:
+        """The certificates of the phases so far, summed."""
+        learner = self._at(state.eta)
+        return learner.certificate(state.inner) if hasattr(learner, "certificate") else {}
+
+    def guarantee(self, state: DoublingState, comparator: Array) -> Guarantee | None:
+        if (inner := self._at(state.eta).guarantee(state.inner, comparator)) is None:
+            return None
+        terms = self._trade_off(state.eta, state.inner)
+        root = jnp.sqrt(terms.complexity * _join(state.spent, terms))
+        bound = self.loss_range + (3 if terms.additive else 3.375) * root
+        inside = self.domain.contains(comparator.ravel())
+        if not self._inner_domain.bounded:
+            inside &= self.domain.contains((comparator - state.start).ravel())
+        checks = {
+            **inner.checks,
+            "the comparator is outside the domain": inside,
+            "a loss exceeded loss_range": state.worst <= self.loss_range * (1 + slack(root)),
+        }
+        grid_error = self.certificate(state).get("grid_error", 0)
+        return Guarantee(bound + grid_error, checks, expected=inner.expected)
+
+
+def _join(spent: Array, terms: TradeOff) -> Array:
+    """The Psi of the earlier phases and this one together."""
+    joined = spent + terms.spent if terms.additive else jnp.maximum(spent, terms.spent)
+    return joined.astype(spent.dtype)

@@ -1,0 +1,102 @@
+"""The conditions on a potential or a relaxation, at a history that a point of a cube encodes."""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from olo_jax.core import Domain, Potential, Relaxation
+from olo_jax.potentials import rules
+from olo_jax.potentials.search import Probe
+
+# A history is a few moves, each repeated. Statistics add, so their order does not matter.
+_MOVES = 4
+
+STATEMENTS = {
+    "start": "U(0) <= 0",
+    "dominance": "V(tau) <= U(tau)",
+    "concavity": "E F(a) <= U(tau) for slopes of mean 0",
+    "convexity": "F is convex in the slope",
+    "tangent": "a p + F(a) <= U(tau) under the tangent rule",
+    "radial": "a p + F(a) <= U(tau) under the radial rule",
+    "end": "the best comparator's gain <= Rel(S, 0)",
+    "step": "<w, g> + Rel(S + g, left - 1) <= Rel(S, left)",
+}
+
+
+def shapes_for(dim: int) -> dict[str, tuple[int, ...]]:
+    per_move = dict.fromkeys(["past_slopes", "repeats", "sides"], (_MOVES,))
+    return per_move | {"past": (_MOVES, dim), "length": (), "x": (dim,), "slopes": (3,)}
+
+
+def inside(domain: Domain, direction: Array) -> Array:
+    """Maps the cube onto a bounded domain."""
+    nearest = domain.project(jnp.zeros_like(direction))
+    return domain.project(nearest + domain.diameter(direction.size) * direction)
+
+
+def _repeats(point: dict[str, Array], rounds: int) -> Array:
+    """How often each move is played: at most `rounds` in all, and often only a few."""
+    length = (rounds + 1) ** ((1 + point["length"]) / 2) - 1
+    shares = jnp.cumsum(1 + point["repeats"])
+    ends = jnp.round(length * shares / jnp.maximum(shares[-1], 1e-300))
+    return jnp.diff(ends, prepend=0).astype(jnp.int32)
+
+
+def of_potential(
+    potential: Potential,
+    features: Callable[[Array], Array],
+    steepest: float,
+    rounds: int,
+    point: dict[str, Array],
+) -> dict[str, Probe]:
+    def step(x: Array, slope: Array, side: Array) -> Any:
+        options = potential.outcomes(x, slope)
+        index = jnp.minimum((1 + side) / 2 * len(options), len(options) - 1).astype(int)
+        return jax.tree.map(lambda *each: jnp.stack(each)[index], *options)
+
+    past, past_slopes = jax.vmap(features)(point["past"]), steepest * point["past_slopes"]
+    repeats, x = _repeats(point, rounds - 1), features(point["x"])
+    empty, steps = potential.empty(x), jax.vmap(step)(past, past_slopes, point["sides"])
+    tau = jax.tree.map(lambda zero, each: zero + jnp.tensordot(repeats, each, 1), empty, steps)
+    history = {"past_x": past, "past_slopes": past_slopes, "repeats": repeats, "tau": tau}
+
+    # Laws of mean 0 are mixtures of laws on two slopes, so those are enough.
+    first, second, third = steepest * point["slopes"]
+    down, up, middle = -jnp.abs(first), jnp.abs(second), (first + second) / 2
+    chance = jnp.where(up > down, up / (up - down), 0.5)
+    slopes = jnp.stack([down, up, first, second, middle, third])
+    after = jax.vmap(lambda slope: potential.after(tau, x, slope))(slopes)
+    now, here = potential(tau), history | {"x": x}
+
+    law = {"slopes": slopes[:2], "chances": jnp.stack([chance, 1 - chance])}
+    probes = {
+        "start": Probe(potential(empty), jnp.zeros(()), {"tau": empty}),
+        "concavity": Probe(law["chances"] @ after[:2], now, here | law),
+        "convexity": Probe(after[4], after[2:4].mean(), here | {"slopes": slopes[2:5]}),
+    }
+    for rule in set(rules.LINEAR_RULES).intersection(potential.rules or ["tangent"]):
+        reached = third * rules.tangent(potential, tau, x) + after[5]
+        probes[rule] = Probe(reached, now, here | {"slope": third})
+    if (floor := potential.V(tau)) is not None:
+        probes["dominance"] = Probe(jnp.asarray(floor), now, history)
+    return probes
+
+
+def of_relaxation(relaxation: Relaxation, point: dict[str, Array]) -> dict[str, Probe]:
+    move, rounds = functools.partial(inside, relaxation.moves), relaxation.rounds
+    past, grad = jax.vmap(move)(point["past"]), move(point["x"])
+    repeats = _repeats(point, rounds - 1)
+    total, left = repeats @ past, (rounds - repeats.sum()).astype(float)
+    reached = relaxation.strategy(total, left) @ grad + relaxation(total + grad, left - 1)
+    here = {"past_gradients": past, "repeats": repeats, "total": total, "left": left, "g": grad}
+
+    last = total + left * grad
+    gain = -relaxation.domain.linear_argmin(last) @ last
+    return {
+        "step": Probe(reached, relaxation(total, left), here),
+        "end": Probe(gain, relaxation(last, jnp.zeros(())), {"total": last}),
+    }
