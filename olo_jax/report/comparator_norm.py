@@ -76,4 +76,5 @@ def plot_comparator_norm(results: Results, ax: Axes | None = None) -> Axes:
         ax.plot([], [], "--", color="grey", lw=1, label="bound")
     ax.set_xscale("log")
     style.scale_to_fit(ax, np.concatenate(drawn))
+    ax.autoscale_view()  # The margins were set for the linear scale.
     return style.finish(ax, "radius of the comparator set", "regret at the last round")
