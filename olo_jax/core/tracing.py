@@ -12,6 +12,9 @@ from jax.extend.core import JaxprEqn, Literal, jaxprs_in_params
 T = TypeVar("T")
 X = TypeVar("X")
 
+# A primitive, and which of its operands may carry an offset through it.
+_ADDITIONS = {("add", True, False), ("add", False, True), ("sub", True, False)}
+
 
 def inputs_read(function: Callable[[T], Any], argument: T) -> T:
     """For each leaf of `argument`, whether the function's result may depend on it."""
@@ -39,6 +42,31 @@ def _sources(jaxpr: Any, outputs: Iterable[Any]) -> list[bool]:
         if live.intersection(equation.outvars):
             live.update(var for var in equation.invars if not isinstance(var, Literal))
     return [var in live for var in jaxpr.invars]
+
+
+def offsets(function: Callable[[T], Any], argument: T) -> list[list[bool] | None]:
+    """For each leaf of `argument`, the leaves of the result that it is merely added to.
+
+    None if any of them depends on it in another way.
+    """
+    jaxpr = jax.make_jaxpr(function)(argument).jaxpr
+    return [_offset_by(jaxpr, var) for var in jaxpr.invars]
+
+
+def _offset_by(jaxpr: Any, source: Any) -> list[bool] | None:
+    reached, shifted = {source}, {source}
+
+    def among(group: set[Any], variables: Iterable[Any]) -> list[bool]:
+        return [not isinstance(var, Literal) and var in group for var in variables]
+
+    for equation in jaxpr.eqns:
+        if any(read := among(reached, equation.invars)):
+            reached.update(equation.outvars)
+            adds = (equation.primitive.name, *read) in _ADDITIONS
+            if adds and among(shifted, equation.invars) == read:
+                shifted.update(equation.outvars)
+    outputs = among(shifted, jaxpr.outvars)
+    return outputs if outputs == among(reached, jaxpr.outvars) else None
 
 
 @jax.tree_util.register_static

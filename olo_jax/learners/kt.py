@@ -44,7 +44,7 @@ class KT(Learner[KTState], kind="kt"):
     per_coordinate: bool = fields.flag(False)
 
     @property
-    def coordinatewise(self) -> bool:
+    def coordinatewise(self) -> bool:  # type: ignore[override]
         return self.per_coordinate
 
     def init(self, start: Array, key: Array | None = None) -> KTState:

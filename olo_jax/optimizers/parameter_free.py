@@ -1,0 +1,124 @@
+"""Optimizers that play the initial parameters plus a function of the gradients so far.
+
+They have no step size, so `learning_rate`, a number or a schedule, multiplies each move.
+
+Those that assume a bound on the gradients take it as `lipschitz`. Without one, each gradient is
+divided by the largest so far, itself included.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from optax import GradientTransformationExtraArgs
+
+from olo_jax import potentials
+from olo_jax.core import Learner, Round, Scalar, fields
+from olo_jax.core.numerics import norm
+from olo_jax.learners import KT, Burkholder
+from olo_jax.optimizers.bridge import Optimizer, Rate
+
+# The norm-adaptive plays all but ignore the horizon, as long as it is not passed.
+_ENDLESS = 2**31 - 1
+
+
+def kt(
+    learning_rate: Rate = 1.0,
+    initial_wealth: Scalar | None = None,
+    lipschitz: Scalar | None = None,
+    *,
+    per_coordinate: bool = False,
+    per_leaf: bool = False,
+) -> GradientTransformationExtraArgs:
+    """Coin betting: `learners.KT`. The first move is half the initial wealth long.
+
+    That wealth is 1 for a vector, and 0.01 for each coordinate with `per_coordinate`.
+    """
+    if initial_wealth is None:
+        initial_wealth = 0.01 if per_coordinate else 1.0
+    learner = _bounded(KT(initial_wealth, per_coordinate=per_coordinate), lipschitz)
+    return Optimizer(learner, learning_rate, per_leaf).transformation()
+
+
+def burkholder_norm_adaptive(
+    learning_rate: Rate = 1.0, lipschitz: Scalar | None = None, *, per_leaf: bool = False
+) -> GradientTransformationExtraArgs:
+    """`potentials.NormAdaptive` under the radial rule: it competes with points at any distance."""
+    learner = _bounded(Burkholder(potentials.NormAdaptive(_ENDLESS)), lipschitz)
+    return Optimizer(learner, learning_rate, per_leaf).transformation()
+
+
+def burkholder_diagonal(
+    learning_rate: Rate = 1.0, radius: Scalar = 1.0
+) -> GradientTransformationExtraArgs:
+    """`potentials.Diagonal`: each parameter stays within `radius` of its initial value.
+
+    It ignores the scale of the gradients. Its first move goes to the edge of that box.
+    """
+    return Optimizer(Burkholder(potentials.Diagonal(radius)), learning_rate).transformation()
+
+
+def burkholder_quadratic(learning_rate: Rate = 0.01) -> GradientTransformationExtraArgs:
+    """`potentials.Quadratic`, with the rate as its eta. This is gradient descent."""
+    return Optimizer(Burkholder(potentials.Quadratic(1.0)), learning_rate).transformation()
+
+
+def burkholder_zigzag(
+    learning_rate: Rate = 0.01, q: Scalar = 2.0, *, key: Array | int = 0
+) -> GradientTransformationExtraArgs:
+    """`potentials.ZigZag`, with the rate as its eta. At q = 2 it is gradient descent."""
+    learner = Burkholder(potentials.ZigZag(1.0, q))
+    return Optimizer(learner, learning_rate, key=key).transformation()
+
+
+def burkholder_matrix(
+    learning_rate: Rate = 1.0,
+    eta: Scalar = 0.5,
+    radius: Scalar = 1.0,
+    lipschitz: Scalar | None = None,
+    *,
+    memory_limit: float | None = None,
+) -> GradientTransformationExtraArgs:
+    """`potentials.Matrix` on each leaf, which moves by at most `radius` in nuclear norm.
+
+    A leaf's last axis is its columns. The bound needs `eta <= 2/3`.
+    """
+    if lipschitz is not None:  # This potential takes no bound of its own.
+        eta = eta / Burkholder(potentials.Matrix(), lipschitz=lipschitz).lipschitz
+    learner = _bounded(Burkholder(potentials.Matrix(eta, radius)), lipschitz)
+    return Optimizer(learner, learning_rate, True, memory_limit=memory_limit).transformation()
+
+
+def _bounded(learner: Learner, lipschitz: Scalar | None) -> Learner:
+    return Normalized(learner) if lipschitz is None else learner.replace(lipschitz=lipschitz)
+
+
+class NormalizedState(NamedTuple):
+    largest: Array
+    inner: Any
+
+
+class Normalized(Learner[NormalizedState]):
+    """Gives `inner` the gradient `g_t / G_t`, where G_t is the largest size up to round t.
+
+    Its bound then holds for the regret with round t weighted by `1 / G_t`. A size is a norm or,
+    for a coordinate-wise learner, each coordinate's absolute value.
+    """
+
+    inner: Learner = fields.part(Learner)
+
+    @property
+    def coordinatewise(self) -> bool:  # type: ignore[override]
+        return self.inner.coordinatewise
+
+    def init(self, start: Array, key: Array | None = None) -> NormalizedState:
+        shape = start.shape if self.coordinatewise else ()
+        least = jnp.full(shape, jnp.finfo(start.dtype).tiny, start.dtype)
+        return NormalizedState(least, self.inner.init(start, key))
+
+    def predict(self, state: NormalizedState, context: Any = None) -> Array:
+        return self.inner.predict(state.inner)
+
+    def update(self, state: NormalizedState, grad: Array, seen: Round = Round()) -> NormalizedState:
+        largest = jnp.maximum(state.largest, jnp.abs(grad) if self.coordinatewise else norm(grad))
+        return NormalizedState(largest, self.inner.update(state.inner, grad / largest, seen))

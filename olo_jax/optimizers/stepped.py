@@ -1,0 +1,98 @@
+"""Optimizers whose `learning_rate`, a number or a schedule, is the learner's own step size.
+
+`domain` is a set to project on, and `per_leaf` is as in `to_optax`.
+"""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array
+from optax import GradientTransformationExtraArgs
+
+from olo_jax import learners, schedules
+from olo_jax.core import Domain, Learner, Round, Scalar, Schedule, fields
+from olo_jax.domains import Unconstrained
+from olo_jax.optimizers.bridge import Rate, to_optax
+
+
+def ogd(
+    learning_rate: Rate = 0.01,
+    domain: Domain = Unconstrained(),
+    *,
+    per_leaf: bool = False,
+) -> GradientTransformationExtraArgs:
+    """Gradient descent with a projection after each step: `learners.OGD`."""
+    return to_optax(learners.OGD(learning_rate, domain), per_leaf=per_leaf)
+
+
+def amsgrad(
+    learning_rate: Rate = 1e-3,
+    b1: Scalar = 0.9,
+    b2: Scalar = 0.999,
+    eps: Scalar = 1e-8,
+    domain: Domain = Unconstrained(),
+    *,
+    variant: str = "reddi",
+    per_leaf: bool = False,
+) -> GradientTransformationExtraArgs:
+    """`learners.AMSGrad`, in Reddi's form, which has a bound. "optax" is `optax.amsgrad`."""
+    learner = learners.AMSGrad(learning_rate, domain, b1, b2, eps, variant)
+    return to_optax(learner, per_leaf=per_leaf)
+
+
+def adagrad_norm(
+    learning_rate: Rate = 1.0,
+    domain: Domain = Unconstrained(),
+    *,
+    per_leaf: bool = False,
+) -> GradientTransformationExtraArgs:
+    """Steps of `learning_rate / sqrt(sum |g|^2)`. A good rate is the distance to be travelled."""
+    learner = learners.AdaGrad(learning_rate, domain, variant="norm")
+    return to_optax(learner, per_leaf=per_leaf)
+
+
+def exponentiated_gradient(
+    learning_rate: Rate = 0.1, *, per_leaf: bool = False
+) -> GradientTransformationExtraArgs:
+    """Weights on the simplex, proportional to `start * exp(-learning_rate * sum g)`.
+
+    This is `learners.Hedge`: a schedule multiplies the whole sum, not only the latest gradient.
+    """
+    return to_optax(learners.Hedge(learning_rate), per_leaf=per_leaf)
+
+
+def ons(
+    learning_rate: Rate = 1.0,
+    eps: Scalar = 1.0,
+    domain: Domain = Unconstrained(),
+    *,
+    per_leaf: bool = False,
+    memory_limit: float | None = None,
+) -> GradientTransformationExtraArgs:
+    """The online Newton step, `-learning_rate (eps I + sum g g^T)^-1 g`: gamma is 1 / the rate."""
+    learner = _ScheduledONS(learning_rate, eps, domain)
+    return to_optax(learner, per_leaf=per_leaf, memory_limit=memory_limit)
+
+
+class _Counted(NamedTuple):
+    rounds: Array
+    inner: Any
+
+
+class _ScheduledONS(Learner[_Counted]):
+    step_size: Schedule = schedules.step_size()
+    eps: Scalar = fields.number(above=0)
+    domain: Domain = fields.part(Domain)
+
+    def _at(self, count: Any) -> Learner:
+        gamma = 1 / self.step_size(count)
+        return learners.ONS().evolve(gamma=gamma, eps=self.eps, domain=self.domain)
+
+    def init(self, start: Array, key: Array | None = None) -> _Counted:
+        return _Counted(jnp.zeros((), jnp.int32), self._at(0).init(start))
+
+    def predict(self, state: _Counted, context: Any = None) -> Array:
+        return self._at(state.rounds).predict(state.inner)
+
+    def update(self, state: _Counted, grad: Array, seen: Round = Round()) -> _Counted:
+        return _Counted(state.rounds + 1, self._at(state.rounds).update(state.inner, grad, seen))

@@ -1,0 +1,156 @@
+"""What optax's users expect of any optimizer, asked of every factory."""
+
+import functools
+import os
+import subprocess
+import sys
+from typing import Any, NamedTuple
+
+import chex
+import jax
+import jax.numpy as jnp
+import optax
+import pytest
+from flax import nnx, serialization
+from flax.training.train_state import TrainState
+
+from tests.conftest import ROOT
+from tests.optimizers.factories import (
+    FACTORIES,
+    START,
+    TARGET,
+    fresh,
+    gradient,
+    quick_jit,
+    step,
+    train,
+)
+
+RATE, STEPS = 0.25, 3
+close = functools.partial(chex.assert_trees_all_close, rtol=1e-5, atol=1e-6)
+
+
+class Subject(NamedTuple):
+    factory: Any
+    optimizer: Any
+    step: Any  # Compiled, with the parameters and the state donated.
+    traces: list
+    expected: Any  # The parameters after STEPS steps.
+
+
+@pytest.fixture(scope="module", params=FACTORIES)
+def subject(request):
+    factory, traces = FACTORIES[request.param], []
+    optimizer = factory(RATE)
+
+    @functools.partial(quick_jit, donate_argnums=(0, 1))
+    def compiled(params, state):
+        traces.append(None)
+        return step(optimizer, params, state, value=1.0, unheard_of="anything")
+
+    params = fresh()
+    state = optimizer.init(params)
+    for _ in range(STEPS):
+        params, state = compiled(params, state)
+    return Subject(factory, optimizer, compiled, traces, jax.device_get(params))
+
+
+def test_it_compiles_once_with_donation_and_unknown_arguments(subject):
+    assert isinstance(subject.optimizer, optax.GradientTransformationExtraArgs)
+    assert len(subject.traces) == 1
+    assert all((subject.expected[name] != START[name]).all() for name in START)
+
+
+def test_a_state_saved_mid_run_resumes(subject):
+    params, state = subject.step(fresh(), subject.optimizer.init(fresh()))
+    saved = serialization.to_bytes((params, state))
+    blank = START, jax.eval_shape(subject.factory(RATE).init, START)
+    params, state = fresh(serialization.from_bytes(blank, saved))
+    for _ in range(STEPS - 1):
+        params, state = subject.step(params, state)
+    chex.assert_trees_all_equal(params, subject.expected)
+
+
+@pytest.mark.parametrize(
+    ("b", "w", "grads"),
+    [("bfloat16", "bfloat16", "float32"), ("float16", "float32", None), ("bfloat16",) * 3],
+)
+def test_dtypes_are_stable_and_the_state_is_float32(subject, b, w, grads):
+    params = {"b": START["b"].astype(b), "w": START["w"].astype(w)}
+    given = {name: x.astype(grads or x.dtype) for name, x in params.items()}
+    state = jax.eval_shape(subject.optimizer.init, params)
+    updates, after = jax.eval_shape(subject.optimizer.update, given, state, params)
+    assert after == state
+    chex.assert_trees_all_equal_shapes_and_dtypes(updates, given)
+    assert {x.dtype.name for x in jax.tree.leaves(state)} <= {"float32", "int32", "uint32"}
+
+
+def test_wrappers_change_nothing_that_they_should_not(subject):
+    optimizer, both = subject.optimizer, {"ours": START, "other": START}
+
+    def nested(params):
+        return {name: gradient(part) for name, part in params.items()}
+
+    def run():
+        chained = optax.chain(optax.scale(2.0), optax.scale(0.5), optimizer)
+        inner = optax.inject_hyperparams(subject.factory)(lambda count: RATE)
+        masked = optax.masked(optimizer, {"ours": True, "other": False})
+        parts = {"ours": inner, "other": optax.set_to_zero()}
+        partition = optax.partition(parts, {name: name for name in parts})
+        batch = jax.tree.map(lambda x, y: jnp.stack([x, y]), START, TARGET)
+        mapped = jax.vmap(lambda params: train(chained, params, STEPS))(batch)
+        return {
+            "vmap of a chain": jax.tree.map(lambda x: x[0], mapped),
+            "masked": train(masked, both, STEPS, nested)["ours"],
+            "inject_hyperparams in a partition": train(partition, both, STEPS, nested)["ours"],
+            "MultiSteps": train(optax.MultiSteps(optimizer, 2), START, 2 * STEPS),
+            "apply_if_finite": skipping_a_bad_step(optax.apply_if_finite(optimizer, 5)),
+        }
+
+    def skipping_a_bad_step(guarded):
+        def scaled(carry, by):
+            return step(guarded, *carry, lambda p: optax.tree.scale(by, gradient(p))), None
+
+        factors = jnp.ones(STEPS + 1).at[1].set(jnp.nan)
+        return jax.lax.scan(scaled, (START, guarded.init(START)), factors)[0][0]
+
+    results = quick_jit(run)()
+    close(results, dict.fromkeys(results, subject.expected))
+
+
+def test_it_converges_on_a_parabola(subject):
+    optimizer = subject.factory(optax.linear_schedule(RATE, RATE / 2, 3000))
+    reached = quick_jit(lambda: train(optimizer, START, 3000))()
+    chex.assert_trees_all_close(reached, TARGET, atol=0.01)
+
+
+class Model(nnx.Module):
+    def __init__(self):
+        self.b, self.w = nnx.Param(fresh()["b"]), nnx.Param(fresh()["w"])
+
+
+def test_flax_trains_with_it(subject):
+    state = TrainState.create(apply_fn=None, params=fresh(), tx=subject.optimizer)
+    model = Model()
+    optimizer = nnx.Optimizer(model, subject.optimizer, wrt=nnx.Param)
+
+    def loss(model):
+        return sum(optax.l2_loss(getattr(model, name)[...], TARGET[name]).sum() for name in START)
+
+    @nnx.jit
+    def both(state, model, optimizer):
+        optimizer.update(model, nnx.grad(loss)(model))
+        return state.apply_gradients(grads=gradient(state.params))
+
+    for _ in range(STEPS):
+        state = both(state, model, optimizer)
+    close(state.params, {"b": model.b[...], "w": model.w[...]}, subject.expected)
+
+
+def test_sharding_is_kept_over_several_devices():
+    """In a process of its own, since the number of devices is fixed at JAX's first use."""
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu"}
+    command = [sys.executable, "-m", "tests.optimizers.sharded"]
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert done.stdout.split() == list(FACTORIES)

@@ -1,0 +1,245 @@
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+import pytest
+from jax.flatten_util import ravel_pytree
+
+import olo_jax as olo
+from olo_jax import learners, optimizers, potentials, schedules
+from olo_jax.core import Learner, Problem, Round
+from olo_jax.core.adversary import seed_keys
+from olo_jax.core.tracing import nested_equations
+from olo_jax.domains import Ball, Box, NuclearBall
+from olo_jax.learners import KT, OGD, Burkholder
+from tests.optimizers.factories import START, fresh, quick_jit, train
+
+GRADS = np.random.default_rng(0).uniform(-0.3, 0.4, (20, 6)).astype(np.float32)
+FLAT = np.concatenate([x.ravel() for x in START.values()])
+
+
+def through_optax(optimizer, grads=GRADS, start=START):
+    """The flat parameters before each update."""
+
+    def step(carry, grad):
+        params, state = carry
+        flat, unravel = ravel_pytree(params)
+        updates, state = optimizer.update(unravel(grad), state, params)
+        return (optax.apply_updates(params, updates), state), flat
+
+    return quick_jit(lambda: jax.lax.scan(step, (start, optimizer.init(start)), grads)[1])()
+
+
+def directly(learner, grads=GRADS, start=FLAT):
+    learner = learner.bind(Problem(len(start), len(grads)))
+
+    def step(state, grad):
+        return learner.update(state, grad), learner.predict(state)
+
+    first = lambda: learner.init(jnp.asarray(start), jax.random.key(0))  # noqa: E731
+    return quick_jit(lambda: jax.lax.scan(step, first(), grads)[1])()
+
+
+@pytest.mark.parametrize(
+    "learner",
+    [
+        OGD(schedules.Cosine(warmup=0.2), Ball(0.5), start=FLAT),
+        learners.Hedge(start=FLAT),
+        Burkholder(potentials.ZigZag(q=3), start=FLAT),
+    ],
+    ids=lambda learner: learner.kind,
+)
+def test_the_iterates_equal_a_sweep_s(learner):
+    game = olo.Game(learner, olo.streams.LinearCosts(GRADS), "none")
+    swept = olo.sweep(game, seeds=[5], checkpoints="all", record=["iterates"]).iterate[0]
+    optimizer = olo.to_optax(learner, horizon=len(GRADS), key=seed_keys(5)[2])
+    np.testing.assert_allclose(through_optax(optimizer), swept, atol=2e-6)
+
+
+GRADIENT_ONLY = [
+    OGD(0.5, Box(FLAT - 0.1, FLAT + np.arange(6))),
+    learners.ONS(0.5, 1.0),
+    learners.FTAL(0.5, 1.0, Ball(0.5)),
+    learners.AdaGrad(0.1, Ball(0.5)),
+    learners.AMSGrad(0.1, Box(0, 0.3)),
+    learners.Adadelta(),
+    KT(),
+    KT(per_coordinate=True),
+    Burkholder(potentials.Diagonal()),
+    Burkholder(potentials.NormAdaptive()),
+    Burkholder(potentials.Experts()),
+    Burkholder(potentials.Matrix(rows=2)),
+]
+
+
+@pytest.mark.parametrize("learner", GRADIENT_ONLY, ids=lambda learner: learner.kind)
+def test_the_iterates_equal_the_learner_s_own(learner):
+    played = through_optax(olo.to_optax(learner, horizon=len(GRADS)))
+    np.testing.assert_allclose(played, directly(learner), atol=2e-6)
+
+
+def test_per_leaf_gives_each_leaf_a_learner_and_each_matrix_its_shape():
+    played = through_optax(optimizers.ogd(1.0, NuclearBall(0.5), per_leaf=True))
+    for own, rows in (slice(2), 1), (slice(2, 6), 2):
+        expected = directly(OGD(1.0, NuclearBall(0.5, rows)), GRADS[:, own], FLAT[own])
+        np.testing.assert_allclose(played[:, own], expected, atol=2e-6)
+
+
+DECAY = optax.cosine_decay_schedule(0.1, 30)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs"),
+    [
+        (olo.to_optax(learners.Adam(DECAY)), optax.adam(schedules.Cosine(0.1, horizon=30))),
+        (optimizers.amsgrad(0.1, variant="optax"), optax.amsgrad(0.1)),
+        (
+            optimizers.amsgrad(0.1),
+            optax.amsgrad(0.1, bias_correction_mu=False, bias_correction_nu=False),
+        ),
+        (olo.to_optax(learners.RMSprop(0.1)), optax.rmsprop(0.1)),
+        (olo.to_optax(learners.Adadelta(1.0)), optax.adadelta(1.0)),
+        (optimizers.burkholder_quadratic(DECAY), optax.sgd(DECAY)),
+    ],
+    ids=["adam", "amsgrad", "reddi", "rmsprop", "adadelta", "sgd"],
+)
+def test_the_adam_family_equals_optax_s(ours, theirs):
+    np.testing.assert_allclose(through_optax(ours), through_optax(theirs), rtol=1e-4, atol=1e-5)
+
+
+def test_the_rate_of_ons_is_one_over_gamma():
+    played = through_optax(optimizers.ons(0.25, 0.5, Ball(0.5)))
+    np.testing.assert_allclose(played, directly(learners.ONS(4, 0.5, Ball(0.5))), atol=2e-6)
+
+
+def test_gradients_of_unknown_size_are_divided_by_the_largest_so_far():
+    largest = np.maximum.accumulate(np.linalg.norm(GRADS, axis=1))
+    expected = directly(KT(), GRADS / largest[:, None])
+    np.testing.assert_allclose(through_optax(optimizers.kt(), 1e20 * GRADS), expected, atol=1e-5)
+
+
+def test_amsgrad_is_reddi_s_and_needs_no_parameters():
+    optimizer, moves = optimizers.amsgrad(1.0), []
+    state = optimizer.init(1e6)
+    for grad in (1.0, 0.0, 0.0):
+        move, state = optimizer.update(grad, state)
+        moves.append(move)
+    np.testing.assert_allclose(moves, [-3.1623, -2.8460, -2.5614], atol=1e-4)
+
+
+@pytest.mark.parametrize("learner", [OGD(1.0, Ball()), learners.Hedge()], ids=["ogd", "hedge"])
+def test_a_projection_asks_for_the_parameters_in_optax_s_words(learner):
+    optimizer = olo.to_optax(learner)
+    with pytest.raises(ValueError, match="you are not passing `params` when calling `update`"):
+        optimizer.update(START, jax.eval_shape(optimizer.init, START))
+
+
+def test_sums_of_bfloat16_gradients_reach_1000():
+    optimizer, one = olo.to_optax(learners.AdaGrad()), jnp.ones(2, jnp.bfloat16)
+    state = jax.lax.fori_loop(
+        0, 1000, lambda _, s: optimizer.update(one, s)[1], optimizer.init(one)
+    )
+    assert state.learners[0].squares.value.tolist() == [1000, 1000]
+
+
+@pytest.mark.parametrize(
+    "optimizer",
+    [optimizers.kt(), optimizers.kt(0.01, per_coordinate=True), olo.to_optax(KT(1e-4, 4.0))],
+)
+def test_a_parameter_free_learner_moves_in_bfloat16(optimizer):
+    reached = quick_jit(lambda x: train(optimizer, x, 2000, lambda x: x - 3))(jnp.bfloat16(1))
+    assert reached.dtype == jnp.bfloat16
+    assert float(reached) == pytest.approx(3, abs=0.1)
+
+
+def test_moves_too_small_for_bfloat16_add_up():
+    optimizer = optimizers.burkholder_quadratic(1e-3)
+    assert quick_jit(lambda x: train(optimizer, x, 500, jnp.ones_like))(jnp.bfloat16(2)) == 1.5
+
+
+def test_a_parameter_free_learner_moves_around_the_initial_weights():
+    far = jax.tree.map(lambda x: x + 50, START)
+    played = through_optax(optimizers.burkholder_diagonal(radius=0.5), start=far)
+    assert np.abs(played - (FLAT + 50)).max() == pytest.approx(0.5, abs=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("optimizer", "copies"),
+    [
+        (optimizers.ogd(domain=Box()), 0),
+        (optimizers.amsgrad(), 3),
+        (optimizers.burkholder_diagonal(), 2),
+        (optimizers.kt(per_coordinate=True), 3),
+    ],
+)
+def test_coordinatewise_learners_keep_the_leaves_apart_and_store_no_more_than_they_need(
+    optimizer, copies
+):
+    state = jax.eval_shape(optimizer.init, START)
+    assert sum(x.size for x in jax.tree.leaves(state) if x.ndim) == copies * FLAT.size
+    equations = jax.make_jaxpr(optimizer.update)(START, state, START).eqns
+    results = [v for top in equations for e in (top, *nested_equations(top)) for v in e.outvars]
+    assert max(v.aval.size for v in results) == START["w"].size
+
+
+def test_a_full_matrix_is_refused_with_its_size():
+    model = [jax.ShapeDtypeStruct((100, 100), jnp.float32)] * 100
+    with pytest.raises(olo.InputError, match="1,000,000 x 1,000,000, which would need 4 TB"):
+        jax.eval_shape(optimizers.ons().init, model)
+    with pytest.raises(olo.InputError, match=r"40 GB of memory\. The limit is 1 GB"):
+        jax.eval_shape(optimizers.ons(per_leaf=True).init, model)
+    assert jax.eval_shape(optimizers.ons(memory_limit=5e12).init, model).learners
+
+
+class Polyak(Learner):
+    needs = ("loss",)
+
+    def init(self, start, key=None):
+        return start
+
+    def predict(self, state, context=None):
+        return state
+
+    def update(self, state, grad, seen=Round()):
+        return state - seen.loss / (grad @ grad) * grad
+
+
+def test_a_learner_of_one_s_own_gets_the_loss_as_value():
+    optimizer, params = olo.to_optax(Polyak()), [0.0, jnp.zeros((0, 3)), 0.0]
+    grads, state = [1.0, params[1], -1.0], optimizer.init(params)
+    chex.assert_trees_all_close(optimizer.update(grads, state, value=4.0)[0][::2], [-2.0, 2.0])
+    with pytest.raises(olo.InputError, match="Pass it as `value`"):
+        optimizer.update(grads, state)
+
+
+class Timed(Polyak):
+    def bind(self, problem):
+        return self.evolve(start=1 / problem.rounds)
+
+
+@pytest.mark.parametrize(
+    ("learner", "params", "message"),
+    [
+        (Burkholder(potentials.VAW()), START, "needs the context"),
+        (Burkholder(potentials.Diagonal(), "two_point"), START, "needs the context"),
+        (learners.Optax("schedule_free_sgd"), START, "needs the cost"),
+        (OGD(schedules.Linear()), START, "give it `horizon`"),
+        (Burkholder(potentials.NormAdaptive()), START, "give it `horizon`"),
+        (Timed(), START, "Give `horizon`"),
+        (OGD(), {"steps": 3}, "got int32"),
+        (OGD(0.1, Box([0, 0], 1)), START, "low has 2 entries"),
+        (OGD, START, "takes a learner"),
+    ],
+)
+def test_what_cannot_be_an_optimizer_is_refused_with_the_reason(learner, params, message):
+    with pytest.raises(olo.InputError, match=message):
+        olo.to_optax(learner).init(fresh(params))
+
+
+def test_float32_stays_float32_where_float64_is_enabled(float64):
+    optimizer = optimizers.amsgrad(schedules.Power(), domain=Box(np.zeros(6), 1))
+    for dtype in ("float32", "float64"):
+        params = jax.tree.map(lambda x, dtype=dtype: x.astype(dtype), START)
+        result = jax.eval_shape(lambda p: optimizer.update(p, optimizer.init(p), p), params)
+        assert {x.dtype.name for x in jax.tree.leaves(result)} == {dtype, "int32"}
