@@ -31,7 +31,7 @@ def ours(stream):
 @jax.jit
 @functools.partial(jax.vmap, in_axes=(0, None, None))
 def plain(gamma, features, labels):
-    """One eigh in each round serves the step and the projection, which bisects on its multiplier."""
+    """One eigh a round serves the step and the projection, which bisects on its multiplier."""
 
     def step(carry, example):
         (point, metric), (x, y) = carry, example

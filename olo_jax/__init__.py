@@ -12,6 +12,8 @@ if TYPE_CHECKING:
         costs,
         domains,
         learners,
+        optimizers,
+        potentials,
         recorders,
         report,
         schedules,
@@ -20,6 +22,7 @@ if TYPE_CHECKING:
     )
     from olo_jax.config import run, run_schedules
     from olo_jax.engine import Game
+    from olo_jax.optimizers import to_optax
     from olo_jax.studies import compare_schedules
     from olo_jax.sweeps import load, sweep
 
@@ -34,6 +37,8 @@ __all__ = [
     "domains",
     "learners",
     "load",
+    "optimizers",
+    "potentials",
     "recorders",
     "report",
     "run",
@@ -42,6 +47,7 @@ __all__ = [
     "streams",
     "studies",
     "sweep",
+    "to_optax",
 ]
 
 # Nothing heavy loads before it is used: `olo --help` must not wait for JAX.

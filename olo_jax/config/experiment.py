@@ -1,12 +1,12 @@
 """Reads a config into a checked plan for each learner."""
 
-import tomllib
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import olo_jax.learners
 import olo_jax.readers  # noqa: F401  (Importing a component registers its kind.)
 from olo_jax.config.tables import TableReader, axis_values, kind_of
+from olo_jax.config.text import read_toml
 from olo_jax.core import Adversary, Component, Domain, Learner
 from olo_jax.engine import Game
 from olo_jax.errors import InputError, unknown, within
@@ -33,16 +33,6 @@ def read_experiment(path: Path) -> Experiment:
             with within(f"[[learner]] {name!r}"):
                 plans[name] = make_plan(game, axes, options)
         return Experiment(plans, text)
-
-
-def read_toml(path: Path) -> tuple[dict[str, Any], str]:
-    try:
-        text = path.read_text(encoding="utf-8-sig")
-        return tomllib.loads(text), text
-    except OSError as error:
-        raise InputError(f"cannot be read: {error.strerror}.") from None
-    except ValueError as error:
-        raise InputError(f"is not valid TOML: {error}.") from None
 
 
 def top_level(cls: type[C], config: dict[str, Any], *more_tables: str) -> C:

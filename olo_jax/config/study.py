@@ -9,8 +9,9 @@ from typing import Any
 
 import xarray as xr
 
-from olo_jax.config.experiment import named_tables, read_games, read_toml, top_level
+from olo_jax.config.experiment import named_tables, read_games, top_level
 from olo_jax.config.tables import TableReader
+from olo_jax.config.text import read_toml
 from olo_jax.core import Component, Schedule
 from olo_jax.core.paths import resolve, with_values
 from olo_jax.errors import InputError, within

@@ -16,8 +16,6 @@ from olo_jax.errors import InputError, within
 from olo_jax.learners.optax_arguments import accepted, checked_arguments, parameters, plain_defaults
 from olo_jax.learners.optax_names import optimizer_named
 
-__all__ = ["Optax"]
-
 
 class OptaxState(NamedTuple):
     params: Array  # Where the optimizer wants its next gradient.

@@ -6,8 +6,6 @@ from jax import Array
 from olo_jax.core import Guarantee, Learner, Round, Scalar, Total, fields
 from olo_jax.core.numerics import norm, slack
 
-__all__ = ["KT"]
-
 
 class KTState(NamedTuple):
     start: Array

@@ -1,11 +1,9 @@
 """What a sweep can record at its checkpoints, beyond the loss."""
 
 from olo_jax.engine import Recorder
+from olo_jax.recorders.certificate import Certificate
 from olo_jax.recorders.grad_norms import GradNorms
 from olo_jax.recorders.iterates import Iterates
 from olo_jax.recorders.risk import Risk
 
-# isort: split
-from olo_jax.recorders.certificate import *  # noqa: F403
-
-__all__ = ["GradNorms", "Iterates", "Recorder", "Risk"]
+__all__ = ["Certificate", "GradNorms", "Iterates", "Recorder", "Risk"]

@@ -6,8 +6,6 @@ from jax import Array
 from olo_jax.core import Round
 from olo_jax.engine import Game, Recorder
 
-__all__ = ["Certificate"]
-
 
 class Certificate(Recorder, kind="certificate"):
     """`certificate`: a Burkholder learner's `sum a p + U(tau)`, which starts at or below 0 and

@@ -16,9 +16,7 @@ from olo_jax.schedules.decays import (
     Tabulated,
 )
 from olo_jax.schedules.planning import last_iterate_bound, predicted_loss, suggested_rate, tabulate
-
-# isort: split
-from olo_jax.schedules.theory import *  # noqa: F403
+from olo_jax.schedules.theory import Convex, StronglyConvex
 
 if TYPE_CHECKING:
     from olo_jax.readers.norms import refine
@@ -26,6 +24,7 @@ if TYPE_CHECKING:
 __all__ = [
     "WSD",
     "Constant",
+    "Convex",
     "Cosine",
     "Exponential",
     "Function",
@@ -35,6 +34,7 @@ __all__ = [
     "Power",
     "Schedule",
     "Step",
+    "StronglyConvex",
     "Tabulated",
     "last_iterate_bound",
     "predicted_loss",

@@ -8,8 +8,6 @@ from jax.typing import ArrayLike
 from olo_jax.core import Domain, Scalar, Schedule, fields
 from olo_jax.errors import InputError
 
-__all__ = ["Convex", "StronglyConvex"]
-
 
 class Convex(Schedule, kind="convex"):
     """`scale D / (G sqrt(2t))` in round t, for convex costs with gradients up to G = `lipschitz`.

@@ -4,17 +4,22 @@ from typing import TYPE_CHECKING
 
 from olo_jax.core import Adversary, Stream
 from olo_jax.lazy import lazy_attributes
+from olo_jax.streams.adversaries import (
+    FlipFlop,
+    Greedy,
+    Orthogonal,
+    RandomSigns,
+    ReddiPeriodic,
+    ReddiStochastic,
+)
 from olo_jax.streams.custom import Custom, CustomData
 from olo_jax.streams.examples import Examples
+from olo_jax.streams.low_rank import LowRank
 from olo_jax.streams.replay import LinearCosts, Relatives
 from olo_jax.streams.synthetic import Classification, Experts, Linear, Quadratic, Regression
 
 if TYPE_CHECKING:
-    from olo_jax.readers import Dataset, Gradients, Portfolio, Table
-
-# isort: split
-from olo_jax.streams.adversaries import *  # noqa: F403
-from olo_jax.streams.low_rank import *  # noqa: F403
+    from olo_jax.readers import Dataset, Gradients, Portfolio, Ratings, Table
 
 __all__ = [
     "Adversary",
@@ -24,11 +29,19 @@ __all__ = [
     "Dataset",
     "Examples",
     "Experts",
+    "FlipFlop",
     "Gradients",
+    "Greedy",
     "Linear",
     "LinearCosts",
+    "LowRank",
+    "Orthogonal",
     "Portfolio",
     "Quadratic",
+    "RandomSigns",
+    "Ratings",
+    "ReddiPeriodic",
+    "ReddiStochastic",
     "Regression",
     "Relatives",
     "Stream",

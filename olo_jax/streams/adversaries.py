@@ -10,8 +10,6 @@ from olo_jax.core import Adversary, Cost, Quadratic, Scalar, Stream, Total, fiel
 from olo_jax.core.numerics import norm_and_direction
 from olo_jax.errors import InputError
 
-__all__ = ["FlipFlop", "Greedy", "Orthogonal", "RandomSigns", "ReddiPeriodic", "ReddiStochastic"]
-
 
 def _axis(index: Array | int, dim: int) -> Array:
     return (jnp.arange(dim) == index).astype(float)

@@ -8,8 +8,6 @@ from olo_jax.core import Cost, Scalar, Stream, fields
 from olo_jax.costs import Loss
 from olo_jax.costs.entry import pose_entry
 
-__all__ = ["LowRank"]
-
 
 class LowRank(Stream, kind="low_rank"):
     """Matrix completion: a random entry of a hidden matrix, labelled `entry + noise * normal`.
