@@ -1,5 +1,5 @@
 from olo_jax.domains import Ball
-from olo_jax.learners import Burkholder
+from olo_jax.learners import BallRelaxation, Burkholder, Doubling, Relaxed
 from olo_jax.potentials import VAW, Diagonal, Experts, Matrix, NormAdaptive, Quadratic, ZigZag
 from tests.learners.contract import Case, Opponents
 
@@ -31,4 +31,6 @@ CASES = [
         native=False,
         name="zigzag",
     ),
+    Case(Doubling(Burkholder(Experts())), {"loss_range": [1, 4]}, Opponents(costs="experts")),
+    Case(Relaxed(BallRelaxation()), {"relaxation.lipschitz": [1, 2]}),
 ]
