@@ -42,6 +42,7 @@ class Potential(Component, family="potential"):
     # Whether each coordinate of the weights depends on that coordinate of the gradients alone.
     coordinatewise: ClassVar[bool] = False
     # Whether it is made for the square loss: `p^2 / 2` joins `a p`, and a is the slope at 0.
+    # Its predictions may not depend on the bound on the slopes, which is taken from the run.
     square_loss: ClassVar[bool] = False
 
     @abc.abstractmethod

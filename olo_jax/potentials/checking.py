@@ -13,11 +13,11 @@ from olo_jax.core import Component, Domain, Potential, Problem, Relaxation, fiel
 from olo_jax.core.numerics import norm
 from olo_jax.errors import InputError
 from olo_jax.potentials import conditions
-from olo_jax.potentials.rules import RULES
+from olo_jax.potentials.rules import RULES, offered_by
 from olo_jax.potentials.search import worst_probes
 
 # A valid potential may fail these. Each only rules out a rule.
-_RULE_NEEDS = {"tangent": "tangent", "two_point": "convexity", "radial": "radial"}
+_RULED_OUT = {rule: rule for rule in RULES} | {"convexity": "two_point"}
 
 
 class Witness(NamedTuple):
@@ -39,17 +39,15 @@ class Report:
     @property
     def ok(self) -> bool:
         """Whether no counterexample was found to what a bound needs. That is no proof."""
-        optional = _RULE_NEEDS.values()
-        return not any(found for name, found in self.witnesses.items() if name not in optional)
+        return not any(found for name, found in self.witnesses.items() if name not in _RULED_OUT)
 
     @property
     def rules(self) -> tuple[str, ...]:
         """The rules of a potential that no witness speaks against."""
         if not self.ok or isinstance(self.subject, Relaxation):
             return ()
-        unrefuted = (r for r, need in _RULE_NEEDS.items() if not self.witnesses.get(need, True))
-        claimed = self.subject.rules or RULES
-        return tuple(rule for rule in (*unrefuted, "minimax") if rule in claimed)
+        refuted = {_RULED_OUT[name] for name, found in self.witnesses.items() if found}
+        return tuple(r for r in RULES if r in offered_by(self.subject) and r not in refuted)
 
     def __bool__(self) -> bool:
         return self.ok
@@ -71,7 +69,7 @@ class Report:
         if (found := self.witnesses[name]) is None:
             return [f"  none found  {statement}"]
         failure = f"{statement}: {found.left:.6g} against {found.right:.6g}"
-        if name in _RULE_NEEDS.values():
+        if name in _RULED_OUT:
             return [f"  false       {failure}"]
         lines = [f"  VIOLATED    {failure}"]
         for key, value in found.where.items():
@@ -102,8 +100,8 @@ def check(
     """Searches, in float64, for a history and a round that break the subject's conditions.
 
     For a potential these are "start" (`U(0) <= 0`), "dominance" (`U >= V`) and "concavity", and
-    two that decide the rule: "convexity" and "tangent". For a relaxation they are "step" and
-    "end". A witness refutes the subject. Finding none proves nothing.
+    those that decide the rule: "convexity", and the one-step inequality under each rule's name.
+    For a relaxation they are "step" and "end". A witness refutes. Finding none proves nothing.
 
     Args:
         subject: A potential or a relaxation. For the version of a built-in potential that a rule

@@ -21,6 +21,7 @@ STATEMENTS = {
     "concavity": "E F(a) <= U(tau) for slopes of mean 0",
     "convexity": "F is convex in the slope",
     "tangent": "a p + F(a) <= U(tau) under the tangent rule",
+    "two_point": "a p + F(a) <= U(tau) under the two-point rule",
     "radial": "a p + F(a) <= U(tau) under the radial rule",
     "end": "the best comparator's gain <= Rel(S, 0)",
     "step": "<w, g> + Rel(S + g, left - 1) <= Rel(S, left)",
@@ -78,8 +79,16 @@ def of_potential(
         "concavity": Probe(law["chances"] @ after[:2], now, here | law),
         "convexity": Probe(after[4], after[2:4].mean(), here | {"slopes": slopes[2:5]}),
     }
-    for rule in set(rules.LINEAR_RULES).intersection(potential.rules or ["tangent"]):
-        reached = third * rules.tangent(potential, tau, x) + after[5]
+    for rule in rules.offered_by(potential):
+        if rule == "minimax":  # It is valid wherever the concavity holds.
+            continue
+        linear = rule in rules.LINEAR_RULES
+        p = (
+            rules.tangent(potential, tau, x)
+            if linear
+            else rules.two_point(potential, tau, x, steepest)
+        )
+        reached = third * p + potential.square_loss * p**2 / 2 + after[5]
         probes[rule] = Probe(reached, now, here | {"slope": third})
     if (floor := potential.V(tau)) is not None:
         probes["dominance"] = Probe(jnp.asarray(floor), now, history)

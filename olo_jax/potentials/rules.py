@@ -12,6 +12,11 @@ RULES = ("tangent", "two_point", "minimax", "radial")
 LINEAR_RULES = ("tangent", "radial")  # They predict <w, x>, so they can do without the features.
 
 
+def offered_by(potential: Potential) -> tuple[str, ...]:
+    """The rules that a learner may use, best first."""
+    return potential.rules or ("minimax", "tangent", "two_point")
+
+
 def two_point(potential: Potential, tau: Any, x: Array, lipschitz: Scalar) -> Array:
     """`(F(-L) - F(L)) / (2 L)`. Valid if F is convex, and the slopes are at most L in size."""
     if (closed := potential.two_point(tau, x)) is not None:

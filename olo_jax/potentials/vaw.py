@@ -20,8 +20,7 @@ class VAW(Potential, kind="vaw"):
         U = (b^T A^-1 b - Y^2 logdet(A / ridge)) / 2
         R(u) <= (ridge |u|^2 + Y^2 logdet(A / ridge)) / 2   for every u.
 
-    In U, the learner's `lipschitz` is Y. No prediction depends on Y, so the reported bound takes
-    the largest `|y|` of the run.
+    No prediction depends on Y, so the bound and the certificate take the largest `|y|` so far.
 
     >>> potential, x = VAW(), jnp.ones(1)
     >>> potential.two_point(potential.statistic(x, jnp.array(-3.0)), x).item()

@@ -97,7 +97,7 @@ class Burkholder(Learner[BurkholderState], kind="burkholder"):
 
     @property
     def _valid_rules(self) -> tuple[str, ...]:
-        return self.potential.rules or ("minimax", "tangent", "two_point")
+        return rules.offered_by(self.potential)
 
     @property
     def chosen_rule(self) -> str:
@@ -129,6 +129,12 @@ class Burkholder(Learner[BurkholderState], kind="burkholder"):
     @property
     def _built(self) -> Potential:
         return self.potential.built_for(self.chosen_rule, self.lipschitz)
+
+    def _judged(self, state: BurkholderState) -> Potential:
+        """The potential of the bound. Under the square loss it suits the largest label so far."""
+        if self.potential.square_loss:
+            return self.potential.built_for(self.chosen_rule, state.ledger.steepest)
+        return self._built
 
     def init(self, start: Array, key: Array | None = None) -> BurkholderState:
         potential, x, slope = self._built, jnp.zeros_like(start), jnp.zeros((), start.dtype)
@@ -174,16 +180,18 @@ class Burkholder(Learner[BurkholderState], kind="burkholder"):
         if self.potential.square_loss:
             slope, ledger = slope - own, ledger.pay(own**2 / 2)
         if self.chosen_rule == "minimax":
-            error = self._grid_error(state.tau, x, slope).astype(x.dtype)
+            error = self._grid_error(state.tau, x, slope, own).astype(x.dtype)
             ledger = ledger._replace(grid_error=ledger.grid_error.add(error))
         return self._advance(state._replace(ledger=ledger.pay(slope * own)), x, slope)
 
-    def _grid_error(self, tau: Any, x: Array, slope: Array) -> Array:
+    def _grid_error(self, tau: Any, x: Array, slope: Array, prediction: Array) -> Array:
         """How far this slope, by lying between those of the grid, takes the round above U(tau)."""
         potential = self._built
-        prediction, worst = rules.minimax(potential, tau, x, self.lipschitz, self.grid)
-        reached = slope * prediction + potential.after(tau, x, slope)
-        return jnp.maximum(reached - jnp.maximum(worst, potential(tau)), 0)
+        allowed = potential(tau)
+        if not potential.rules:  # A rise on the grid itself refutes an unproved potential.
+            on_grid = rules.minimax(potential, tau, x, self.lipschitz, self.grid).worst
+            allowed = jnp.maximum(allowed, on_grid)
+        return jnp.maximum(slope * prediction + potential.after(tau, x, slope) - allowed, 0)
 
     def _advance(self, state: BurkholderState, x: Array, slope: Array) -> BurkholderState:
         potential, key = self._built, state.key
@@ -204,17 +212,15 @@ class Burkholder(Learner[BurkholderState], kind="burkholder"):
 
     def certificate(self, state: BurkholderState) -> dict[str, Array]:
         """`sum a p + U(tau)`, and under the minimax rule how much the grid may have raised it."""
-        found = {"certificate": state.ledger.paid.value + self._built(state.tau)}
+        found = {"certificate": state.ledger.paid.value + self._judged(state)(state.tau)}
         if self.chosen_rule == "minimax":
             found["grid_error"] = state.ledger.grid_error.value
         return found
 
     def guarantee(self, state: BurkholderState, comparator: Array) -> Guarantee | None:
-        potential, ledger, offset = self._built, state.ledger, comparator - state.centre
+        potential, ledger, offset = self._judged(state), state.ledger, comparator - state.centre
         checks: dict[str, Array | bool] = dict(ledger.held)
-        if potential.square_loss:
-            potential = potential.built_for(self.chosen_rule, ledger.steepest)
-        elif self.chosen_rule not in rules.LINEAR_RULES:
+        if not (potential.square_loss or self.chosen_rule in rules.LINEAR_RULES):
             limit = self.lipschitz * (1 + slack(offset))
             checks["a slope exceeded lipschitz"] = ledger.steepest <= limit
         if (bound := potential.bound(state.tau, offset)) is None:

@@ -1,0 +1,123 @@
+"""`check` finds what is wrong with a potential or a relaxation, and its witnesses are real."""
+
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from olo_jax.core import Potential
+from olo_jax.domains import Box, Unconstrained
+from olo_jax.errors import InputError
+from olo_jax.learners import BallRelaxation, ExpertsRelaxation
+from olo_jax.potentials import VAW, Diagonal, Experts, Matrix, NormAdaptive, ZigZag, check
+from tests.potentials import formulas
+
+
+def rise_on_paper(U, where):
+    """`E F(a) - U(tau)` at a witness, from its history alone."""
+    X, a = (np.repeat(where[name], where["repeats"], 0) for name in ("past_x", "past_slopes"))
+    after = [U(np.vstack([X, where["x"]]), np.append(a, slope)) for slope in where["slopes"]]
+    assert where["chances"] @ where["slopes"] == pytest.approx(0, abs=1e-12)
+    return where["chances"] @ after - U(X, a)
+
+
+def test_it_rejects_experts_that_predict_beyond_their_reach():
+    report = check(Experts(0.1), features=Box(-3, 3))
+    found = report.witnesses["concavity"]
+    assert not report
+    assert report.rules == ()
+    assert 1 < np.abs(found.where["x"]).max() <= 3
+    rise = rise_on_paper(lambda X, a: formulas.experts(X, a, 0.1), found.where)
+    assert rise == pytest.approx(found.left - found.right)
+    assert rise > 0.1
+    assert "REJECTED" in repr(report)
+
+
+def test_it_finds_the_experts_potential_valid_but_not_convex():
+    report = check(Experts(0.1), features=Box(-1, 1))
+    assert report.ok
+    assert report.witnesses["convexity"]
+    assert report.rules == ("tangent", "minimax")
+    assert "no proof" in repr(report)
+
+
+def test_steep_slopes_refute_only_the_two_point_diagonal_potential():
+    report = check(Diagonal().built_for("two_point", 1), slopes=3)
+    where = report.witnesses["concavity"].where
+    assert not report
+    assert rise_on_paper(lambda X, a: formulas.diagonal(X, a, 1, L=1), where) > 0.5
+    assert check(Diagonal(), slopes=3).rules == ("tangent", "minimax")
+
+
+@pytest.mark.parametrize(
+    ("potential", "rules"),
+    [
+        (NormAdaptive(30), ("two_point", "minimax", "radial")),
+        (Matrix(2, rows=2).built_for("two_point", 1), ("two_point", "minimax")),
+        (VAW(), ("two_point",)),
+        (ZigZag(q=3), ("tangent", "minimax")),
+    ],
+    ids=lambda value: getattr(value, "kind", ""),
+)
+def test_it_accepts_the_other_potentials(potential, rules):
+    report = check(potential, batch=128)
+    assert report.witnesses["dominance"] is None
+    assert set(rules) <= set(report.rules), report
+
+
+class Careless(Potential):
+    """It starts above 0, claims too small a bound, and has a closed form of the wrong sign."""
+
+    def statistic(self, x, slope):
+        return slope * x, jnp.sum((slope * x) ** 2)
+
+    def __call__(self, tau):
+        return (tau[0] @ tau[0] - tau[1]) / 2 + 0.01
+
+    def V(self, tau):
+        return jnp.linalg.norm(tau[0]) - tau[1] / 2 - 0.4
+
+    def two_point(self, tau, x):
+        return tau[0] @ x
+
+
+def test_it_names_each_fault_of_a_users_potential():
+    witnesses = check(Careless(), batch=256).witnesses
+    assert {name for name, found in witnesses.items() if found} == {
+        "start",
+        "dominance",
+        "two_point",
+    }
+    # The violation is confined to a thin shell: V - U is 0.09 at |S| = 1.
+    assert np.linalg.norm(witnesses["dominance"].where["tau"][0]) == pytest.approx(1, abs=0.05)
+
+
+class Optimistic(BallRelaxation):
+    def __call__(self, total, left):
+        return super().__call__(0.9 * total, left / 2)
+
+
+@pytest.mark.parametrize("relaxation", [BallRelaxation(2, 3), ExpertsRelaxation()])
+def test_it_accepts_the_relaxations(relaxation):
+    report = check(relaxation, batch=256)
+    assert report.ok
+    assert set(report.witnesses) == {"step", "end"}
+
+
+def test_it_rejects_a_relaxation_that_promises_too_much():
+    witnesses = check(Optimistic(), batch=256).witnesses
+    assert witnesses["step"]
+    assert witnesses["end"].left == pytest.approx(np.linalg.norm(witnesses["end"].where["total"]))
+
+
+@pytest.mark.parametrize(
+    ("subject", "keys", "message"),
+    [
+        (Experts, {}, "takes a potential or a relaxation"),
+        (Experts(), {"features": Unconstrained()}, "bounded set"),
+        (Experts(), {"slopes": 0}, "slopes must be"),
+        (Matrix(), {}, "rows is missing"),
+    ],
+)
+def test_bad_input(subject, keys, message):
+    with pytest.raises(InputError, match=message):
+        check(subject, **keys)
