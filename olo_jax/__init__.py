@@ -20,10 +20,10 @@ if TYPE_CHECKING:
         streams,
         studies,
     )
-    from olo_jax.config import run, run_schedules
+    from olo_jax.config import run, run_schedules, run_worst_case
     from olo_jax.engine import Game
     from olo_jax.optimizers import to_optax
-    from olo_jax.studies import compare_schedules
+    from olo_jax.studies import compare_schedules, find_worst_case
     from olo_jax.sweeps import load, sweep
 
 __all__ = [
@@ -35,6 +35,7 @@ __all__ = [
     "core",
     "costs",
     "domains",
+    "find_worst_case",
     "learners",
     "load",
     "optimizers",
@@ -43,6 +44,7 @@ __all__ = [
     "report",
     "run",
     "run_schedules",
+    "run_worst_case",
     "schedules",
     "streams",
     "studies",
@@ -67,7 +69,9 @@ __getattr__ = lazy_attributes(
         "report": "olo_jax.report",
         "run": "olo_jax.config",
         "run_schedules": "olo_jax.config",
+        "run_worst_case": "olo_jax.config",
         "compare_schedules": "olo_jax.studies",
+        "find_worst_case": "olo_jax.studies",
         "studies": "olo_jax.studies",
         "schedules": "olo_jax.schedules",
         "streams": "olo_jax.streams",

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 
-def plot(folder: Annotated[Path, typer.Argument(help="A folder that `olo run` wrote.")]) -> None:
+def plot(folder: Annotated[Path, typer.Argument(help="A folder of results.")]) -> None:
     """Draw the figures again, from stored results."""
     from olo_jax.sweeps import load
 
@@ -16,7 +16,11 @@ def plot(folder: Annotated[Path, typer.Argument(help="A folder that `olo run` wr
 
 
 def write_figures(results: "xr.DataTree", folder: Path) -> None:
-    if "study" in results.attrs:
+    if results.attrs.get("study") == "worst-case":
+        from olo_jax.report.witness_figure import save_worst_case_figure
+
+        files = save_worst_case_figure(results, folder)
+    elif "study" in results.attrs:
         from olo_jax.report.ranking_text import save_ranking
         from olo_jax.report.study_figures import save_study_figures
 

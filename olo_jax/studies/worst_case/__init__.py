@@ -1,0 +1,1 @@
+"""The search for the sequence of gradients that hurts a learner most."""

@@ -1,0 +1,106 @@
+"""A game as a differentiable function of its sequence of gradients."""
+
+from typing import Any, NamedTuple, Self
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from olo_jax.core import Component, Domain, Quadratic, Scalar, fields
+from olo_jax.core.adversary import seed_keys
+from olo_jax.engine import Game
+from olo_jax.engine.game import problem_of
+from olo_jax.studies.worst_case.claims import Formula, quantities
+
+
+class Script(NamedTuple):
+    """What the adversary does in each round: it plays a given gradient, or it is greedy."""
+
+    gradients: Any
+    greedy: Any  # Where true, it plays the move with the most regret against one point.
+    anchor: Any  # That point, less the learner's first.
+
+
+class Outcome(NamedTuple):
+    gradients: Array
+    regret: Array
+    claim: Array
+
+    @property
+    def score(self) -> Array:
+        """What the search maximises. A run that overflowed, or has no claim, is worth nothing."""
+        excess = self.regret - self.claim
+        return jnp.where(jnp.isfinite(excess), excess, -jnp.inf)
+
+
+class Arena(Component):
+    """`game` has a stream of linear costs, whose rows are left unread."""
+
+    game: Game
+    moves: Domain
+    lipschitz: Scalar
+    rounds: int = fields.static()
+    claim: Any = fields.static()
+
+    def ready(self) -> Self:
+        return self.evolve(game=self.game.bind(problem_of(self.game.stream, self.rounds)))
+
+    @property
+    def comparators(self) -> Domain:
+        assert self.game.comparator_set is not None
+        return self.game.comparator_set
+
+    def play(self, gradients: Array, greedy: Array | None = None, anchor: Any = 0.0) -> Outcome:
+        """Plays a `Script` whose gradients are among the moves, as seed 0 of a sweep would."""
+        game, start = self.game, self.game.start()
+
+        def one_round(state: Any, planned: tuple[Array, Array | None]) -> tuple[Any, Any]:
+            gradient, is_greedy = planned
+            if is_greedy is not None:
+                answer = self.moves.linear_argmin(start + anchor - game.learner.predict(state))
+                gradient = jnp.where(is_greedy, answer, gradient)
+            state, _, seen, *_ = game.play_round(state, (), (None, Quadratic(gradient)))
+            return state, (gradient, seen.loss)
+
+        first = game.learner.init(start, seed_keys(0)[2])
+        state, (gradients, losses) = lax.scan(one_round, first, (gradients, greedy))
+        best = self.best_point(gradients)
+        regret = losses.sum() - gradients.sum(0) @ best
+        return Outcome(gradients, regret, self.claimed(gradients, self._bound(state, best)))
+
+    def best_point(self, gradients: Array) -> Array:
+        # A minimum's derivative is that of its objective, with the minimiser held still.
+        return self.comparators.linear_argmin(lax.stop_gradient(gradients.sum(0)))
+
+    def claimed(self, gradients: Array, bound: Scalar) -> Array:
+        """The claim's value on a sequence on which the learner's own bound is `bound`."""
+        if self.claim is None:
+            return jnp.zeros(())
+        best = self.best_point(gradients)
+        if not isinstance(self.claim, Formula):
+            return jnp.asarray(self.claim(gradients, best), float)
+        given = {"G": self.lipschitz, "D": self.comparators.diameter(best.size), "bound": bound}
+        return self.claim(quantities(gradients, best) | given)
+
+    def _bound(self, state: Any, comparator: Array) -> Scalar:
+        guarantee = self.game.learner.guarantee(state, comparator)
+        if guarantee is None:
+            return jnp.nan
+        held = jnp.all(jnp.array([True, *guarantee.checks.values()]))
+        return jnp.where(held, guarantee.bound, jnp.nan)
+
+    def nearest(self, gradients: Array) -> Array:
+        """The sequence with each gradient projected on the moves."""
+        return jax.vmap(self.moves.project)(gradients)
+
+
+@jax.jit
+def perform(arena: Arena, scripts: Script) -> tuple[Array, Array]:
+    """The sequence that each script comes to, and its score."""
+    arena = arena.ready()
+
+    def one(script: Script) -> tuple[Array, Array]:
+        outcome = arena.play(arena.nearest(script.gradients), script.greedy, script.anchor)
+        return outcome.gradients, outcome.score
+
+    return jax.vmap(one)(scripts)
