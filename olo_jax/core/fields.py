@@ -78,6 +78,12 @@ def as_count(value: Any, at_least: int = 1) -> int:
     return int(value)
 
 
+def as_text(value: Any) -> str:
+    require(isinstance(value, str | numbers.Integral) and not isinstance(value, bool))
+    require(value != "")
+    return str(value)
+
+
 def number(
     default: Any = MISSING,
     *,
@@ -132,6 +138,11 @@ def flag(default: Any = MISSING) -> Any:
     return Key("true or false", read, static=True).field(default)
 
 
+def text(default: Any = MISSING, *, accepts: str = "text") -> Any:
+    """A name of the user's. A whole number stands for its digits."""
+    return Key(accepts, as_text, static=True).field(default)
+
+
 def choice(options: Iterable[str], default: Any = MISSING) -> Any:
     """One of a few names, in any letter case."""
     names = list(options)
@@ -145,7 +156,21 @@ def choice(options: Iterable[str], default: Any = MISSING) -> Any:
     return Key(" or ".join(f'"{name}"' for name in names), read, static=True).field(default)
 
 
-def _as_path(value: Any) -> Path:
+@dataclasses.dataclass(frozen=True)
+class InMemory:
+    """An array, a sparse matrix or a data frame that was given in place of a file."""
+
+    data: Any = dataclasses.field(compare=False)  # No program depends on it.
+
+    def __repr__(self) -> str:
+        return f"the {type(self.data).__name__}"
+
+
+def _as_path(value: Any) -> Path | InMemory:
+    if isinstance(value, InMemory):
+        return value
+    if getattr(value, "shape", ()):
+        return InMemory(value)
     require(isinstance(value, str | os.PathLike))
     return Path(value)
 
@@ -154,7 +179,7 @@ PATH = Key("a file's path", _as_path, static=True)
 
 
 def path(default: Any = MISSING) -> Any:
-    """A file. In a config it is relative to the config's folder."""
+    """A file, or in Python the data itself. In a config it is relative to the config's folder."""
     return PATH.field(default)
 
 

@@ -7,7 +7,8 @@ from typing import Any
 import pandas as pd
 import xarray as xr
 
-from olo_jax.report.printing import print_remarks, print_table, spell_interval
+from olo_jax.report.csv_text import csv_text
+from olo_jax.report.printing import print_remarks, print_table, printable, spell_interval
 from olo_jax.report.standings import ranking, rules_of
 from olo_jax.studies.rules import MEASURES
 
@@ -26,7 +27,7 @@ _LATEX |= {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
 def print_ranking(results: xr.DataTree) -> None:
     print_remarks(results)
     for title, columns in _tables(results).items():
-        print(f"\n{title}")
+        print(f"\n{printable(title)}")
         print_table(columns, text=("schedule", "verdict"))
     print("", *_notes(results), sep="\n")
 
@@ -35,7 +36,7 @@ def save_ranking(results: xr.DataTree, folder: Path) -> list[Path]:
     """Writes the ranking as CSV, at full precision, and as Markdown and LaTeX."""
     tables, notes = _tables(results), _notes(results)
     texts = {
-        "schedules.csv": ranking(results).to_csv(index=False, lineterminator="\n"),
+        "schedules.csv": csv_text(ranking(results)),
         "schedules.md": "\n".join(
             [*(_markdown(*table) for table in tables.items()), *map(_markdown_text, notes), ""]
         ),
@@ -96,8 +97,12 @@ def _notes(results: xr.DataTree) -> list[str]:
     return notes
 
 
+def _one_line(text: str) -> str:
+    return printable(" ".join(text.split()))
+
+
 def _markdown_text(text: str) -> str:
-    return re.sub(r"([\\`*_\[\]<>|$&])", r"\\\1", " ".join(text.split())) + "  "
+    return re.sub(r"([\\`*_~\[\]<>|$&])", r"\\\1", _one_line(text)) + "  "
 
 
 def _markdown(title: str, columns: Columns) -> str:
@@ -112,7 +117,7 @@ def _markdown(title: str, columns: Columns) -> str:
 
 def _latex(title: str, columns: Columns, notes: list[str]) -> str:
     def escape(text: str) -> str:
-        return "".join(_LATEX.get(symbol, symbol) for symbol in " ".join(text.split()))
+        return "".join(_LATEX.get(symbol, symbol) for symbol in _one_line(text))
 
     head, *body = (
         " & ".join(map(escape, row)) + r" \\"

@@ -1,0 +1,31 @@
+"""Sizes past which input is refused, before it can exhaust the machine. See docs/files.md."""
+
+from typing import NamedTuple
+
+from olo_jax.errors import InputError
+
+
+class Limit(NamedTuple):
+    most: int
+    what: str  # With a place for the size that was met.
+    mend: str
+
+    def check(self, size: int) -> None:
+        if size > self.most:
+            met = self.what.format(f"{size:,}")
+            raise InputError(f"{met}, and the limit is {self.most:,}. {self.mend}")
+
+
+FILE_BYTES = Limit(2**31, "it holds at least {} bytes, unpacked", "Keep fewer rows.")
+LINE_BYTES = Limit(2**23, "a line has {} bytes", "Save a table this wide as .npy or LIBSVM.")
+COLUMNS = Limit(2**17, "the table has {} columns", "Save a table this wide as LIBSVM.")
+CELLS = Limit(2**28, "that is {} numbers in a dense table", "Keep fewer rows or columns.")
+FEATURE_INDEX = Limit(2**25, "a feature has the index {}", "Number the features without gaps.")
+DIMENSION = Limit(2**26, "a point would have {} coordinates", "Use fewer features or a lower dim.")
+RUN_NUMBERS = Limit(
+    2**28,
+    "a single run would hold {} numbers",
+    "Use a lower dimension, fewer checkpoints, or a learner that keeps no matrix.",
+)
+CONFIG_BYTES = Limit(2**24, "it holds at least {} bytes", "Is it a config?")
+CONFIG_DEPTH = Limit(32, "its tables and lists are nested at least {} deep", "Flatten them.")

@@ -1,0 +1,94 @@
+"""A file's bytes, unpacked, and its text."""
+
+import bz2
+import contextlib
+import gzip
+import io
+import json
+import lzma
+import os
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from olo_jax.core import limits
+from olo_jax.errors import InputError
+
+_UNPACKERS: dict[bytes, Callable[[Any], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    **{b"BZh%d1AY" % level: bz2.open for level in range(1, 10)},
+}
+_KEPT_UNSEEN = 2**28  # More is measured before it is kept.
+
+
+@contextlib.contextmanager
+def refusing_damage(form: str) -> Iterator[None]:
+    """Around another library's parser, which may raise anything on a damaged file."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        reason = " ".join(str(error).split())[:200].rstrip(".") or type(error).__name__
+        raise InputError(f"cannot be read as {form}: {reason}.") from None
+
+
+def stamp_of(path: Path) -> tuple[int, ...]:
+    """Numbers that change when the file does."""
+    if any(symbol < " " for symbol in str(path)):
+        raise InputError(
+            "the path holds a control code: in double quotes, a backslash starts an escape such "
+            "as \\t or \\n. Write it with forward slashes, or in single quotes."
+        )
+    if not os.path.exists(path):
+        slashes = " Write it with forward slashes." * (os.sep == "/" and "\\" in str(path))
+        raise InputError(f"there is no such file. Paths in a config are relative to it.{slashes}")
+    if not path.is_file():
+        raise InputError("it is a folder, a pipe or a device. Give the path of a file.")
+    status = path.stat()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def unpacked(path: Path) -> bytes:
+    """The first bytes tell the compression, whatever the file is called."""
+    with refusing_damage("a file"), path.open("rb") as file:
+        limits.FILE_BYTES.check(path.stat().st_size)
+        start = file.read(8)
+        file.seek(0)
+        unpack = next((f for magic, f in _UNPACKERS.items() if start.startswith(magic)), None)
+        if unpack is None:
+            return file.read()
+        with refusing_damage("a compressed file"), unpack(file) as stream:
+            content = stream.read(_KEPT_UNSEEN)
+            if len(content) < _KEPT_UNSEEN:
+                return content
+            limits.FILE_BYTES.check(stream.seek(limits.FILE_BYTES.most + 1))
+            stream.seek(0)
+            return stream.read()
+
+
+def zip_members(content: bytes) -> list[str]:
+    """The names in a zip archive, which is what workbooks and .npz files are."""
+    with refusing_damage("a zip archive"), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        limits.FILE_BYTES.check(sum(member.file_size for member in archive.infolist()))
+        return archive.namelist()
+
+
+def decoded(content: bytes, encoding: str | None = None) -> tuple[str, tuple[str, ...]]:
+    """The text with Unix line ends, and a remark if its encoding was a guess."""
+    unicode = json.detect_encoding(content)  # Tells UTF-8, -16 and -32 apart, marked or not.
+    remarks: tuple[str, ...] = ()
+    try:
+        text = content.decode(encoding or unicode).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f'unknown encoding {encoding!r}. Name one such as "cp1251".') from None
+    except ValueError as error:
+        if encoding or unicode != "utf-8":
+            raise InputError(f"it is not text in {encoding or unicode}: {error}.") from None
+        text = content.decode("cp1252", errors="replace")
+        remarks = ("it is not UTF-8, and is read as Windows-1252 (`encoding` names another)",)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text, remarks
