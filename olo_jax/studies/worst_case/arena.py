@@ -8,6 +8,7 @@ from jax import Array, lax
 
 from olo_jax.core import Component, Domain, Quadratic, Scalar, fields
 from olo_jax.core.adversary import seed_keys
+from olo_jax.core.numerics import safe_divide
 from olo_jax.engine import Game
 from olo_jax.engine.game import problem_of
 from olo_jax.studies.worst_case.claims import Formula, quantities
@@ -28,9 +29,15 @@ class Outcome(NamedTuple):
 
     @property
     def score(self) -> Array:
-        """What the search maximises. A run that overflowed, or has no claim, is worth nothing."""
+        """The regret less the claim, and until that is positive, their ratio less 1.
+
+        A claim that shrinks with the gradients is nearest when they are all 0, and a search that
+        went by the difference alone would settle there.
+        """
         excess = self.regret - self.claim
-        return jnp.where(jnp.isfinite(excess), excess, -jnp.inf)
+        ratio = jnp.where(self.claim > 0, safe_divide(self.regret, self.claim), excess)
+        score = jnp.where(excess > 0, excess, ratio - 1)
+        return jnp.where(jnp.isfinite(excess), score, -jnp.inf)
 
 
 class Arena(Component):
