@@ -1,5 +1,6 @@
 """Plays a learner on given rounds, with far less to compile than a sweep."""
 
+import functools
 from typing import Any, NamedTuple
 
 import jax
@@ -8,6 +9,8 @@ import numpy as np
 
 from olo_jax import costs
 from olo_jax.core import Problem, Round
+
+quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
 
 
 class Played(NamedTuple):
@@ -34,7 +37,7 @@ def play(learner, features, labels=None, comparator=0.0, loss=costs.Linear, seed
     return jax.device_get(_play(learner, features, losses, comparator, seed))
 
 
-@jax.jit
+@quick_jit
 def _play(learner, features, losses, comparator, seed):
     rounds, dim = len(features), comparator.size
     if losses is None:
