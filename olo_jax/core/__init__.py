@@ -5,7 +5,7 @@ from olo_jax.core.adversary import Adversary, Stream
 from olo_jax.core.component import Component, Problem
 from olo_jax.core.cost import Cost, Quadratic
 from olo_jax.core.domain import Domain
-from olo_jax.core.learner import Guarantee, Learner, Round
+from olo_jax.core.learner import ComparatorPath, Guarantee, Learner, Round
 from olo_jax.core.numerics import Scalar, Total
 from olo_jax.core.potential import Potential, TradeOff
 from olo_jax.core.relaxation import Relaxation
@@ -13,6 +13,7 @@ from olo_jax.core.schedule import Schedule
 
 __all__ = [
     "Adversary",
+    "ComparatorPath",
     "Component",
     "Cost",
     "Domain",

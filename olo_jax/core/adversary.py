@@ -60,6 +60,10 @@ class Adversary(Component, family="stream"):
         """The adversary with what it draws once for each seed, such as hidden weights."""
         return self
 
+    def comparator_at(self, t: Array) -> Array | None:
+        """Round `t`'s point of the stream's own comparator path, if it has one."""
+        return None
+
     def origin(self) -> Array:
         """A learner starts at the nearest point of its domain, unless it has a `start`."""
         return jnp.zeros(self.dim)

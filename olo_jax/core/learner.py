@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import KW_ONLY
 from typing import Any, ClassVar, Generic, Literal, NamedTuple, TypeVar
 
+import jax.numpy as jnp
 from jax import Array
 
 from olo_jax.core import fields
@@ -23,6 +24,14 @@ class Round(NamedTuple):
     loss: Any = None  # Its value there.
 
 
+class ComparatorPath(NamedTuple):
+    """What a bound may know of a comparator that moves: u_1, ..., u_n."""
+
+    length: Scalar  # sum |u_t - u_(t-1)|
+    switches: Scalar  # The rounds in which it moved.
+    inside: Array | bool  # Every point lay in the learner's domain.
+
+
 class Guarantee(Component):
     """A bound on the regret against one comparator, and the assumptions behind it.
 
@@ -34,6 +43,18 @@ class Guarantee(Component):
     checks: Mapping[str, Array | bool]
     # The bound holds on average over the learner's own randomness, not on every run.
     expected: bool = fields.flag(False)
+
+    def verdict(self, convex: bool) -> tuple[Array, tuple[str, ...]]:
+        """The first assumption that failed, counting from 1 (0 if none did), and them all."""
+        checks = {
+            "the costs are not known to be convex": convex,
+            **self.checks,
+            "the bound is not finite": jnp.isfinite(self.bound),
+        }
+        failed = jnp.int8(0)
+        for number, held in reversed(list(enumerate(checks.values(), 1))):
+            failed = jnp.where(held, failed, jnp.int8(number))
+        return failed, tuple(checks)
 
 
 class Learner(Component, Generic[State], family="learner"):
@@ -61,10 +82,19 @@ class Learner(Component, Generic[State], family="learner"):
     def predict(self, state: State, context: Any = None) -> Array:
         """The point or the prediction to play."""
 
+    def sample(self, state: State, strategy: Array) -> Array:
+        """The action that is charged. A learner that randomises draws it here, from the strategy
+        that it predicted. An adversary sees the strategy, and not the draw."""
+        return strategy
+
     @abc.abstractmethod
     def update(self, state: State, grad: Array, seen: Round = Round()) -> State:
         """The next state. It has the shapes and dtypes of the last."""
 
     def guarantee(self, state: State, comparator: Array) -> Guarantee | None:
         """The bound on the regret so far against `comparator`, or None if there is none."""
+        return None
+
+    def dynamic_guarantee(self, state: State, path: ComparatorPath) -> Guarantee | None:
+        """The bound on the regret so far against any such path, or None if there is none."""
         return None

@@ -101,8 +101,9 @@ class Game(Component):
         """Returns the learner's new state, the adversary's, the round, its gradient, and its cost
         as a function of a point."""
         context = self.stream.pose(memory, drawn)
-        action = self.learner.predict(state, context)
-        memory, cost = self.stream.respond(memory, drawn, action)
+        strategy = self.learner.predict(state, context)
+        memory, cost = self.stream.respond(memory, drawn, strategy)
+        action = self.learner.sample(state, strategy)
         charged = cost.loss if self.learner.plays == "predictions" else cost  # type: ignore[attr-defined]
         loss, grad = charged.value_and_grad(action)
         seen = Round(context, action, charged, loss)

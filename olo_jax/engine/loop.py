@@ -70,7 +70,7 @@ def play(
         if tally is not None:
             tally = jax.tree.map(lambda term, total: total.add(term), cost.quadratic(), tally)
         notes = tuple(
-            recorder.update(own, game, state, seen, grad)
+            recorder.update(own, game, state, seen._replace(cost=cost), grad)
             for recorder, own in zip(recorders, run.notes, strict=True)
         )
         return _Run(run.loss.add(seen.loss), tally, state, memory, notes)

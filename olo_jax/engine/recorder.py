@@ -28,7 +28,10 @@ class Recorder(Component, family="recorder"):
 
     @abc.abstractmethod
     def update(self, notes: Any, game: Game, state: Any, seen: Round, grad: Array) -> Any:
-        """Its notes after a round that left the learner in `state`."""
+        """Its notes after a round that left the learner in `state`.
+
+        `seen.cost` is a function of a point, even if the learner plays predictions.
+        """
 
     @abc.abstractmethod
     def read(self, notes: Any, game: Game, state: Any, rounds: Array) -> dict[str, Array]:

@@ -3,7 +3,9 @@
 from olo_jax.core import Guarantee, Learner, Round
 from olo_jax.learners.adadelta import Adadelta
 from olo_jax.learners.adagrad import AdaGrad
+from olo_jax.learners.adahedge import AdaHedge
 from olo_jax.learners.adam import Adam
+from olo_jax.learners.ader import Ader
 from olo_jax.learners.amsgrad import AMSGrad
 from olo_jax.learners.burkholder import (
     BallRelaxation,
@@ -12,38 +14,48 @@ from olo_jax.learners.burkholder import (
     ExpertsRelaxation,
     Relaxed,
 )
+from olo_jax.learners.fixed_share import FixedShare
 from olo_jax.learners.from_optax import Optax
 from olo_jax.learners.ftal import FTAL
 from olo_jax.learners.ftl import FTL
+from olo_jax.learners.ftrl import FTRL
 from olo_jax.learners.hedge import Hedge
 from olo_jax.learners.kt import KT
 from olo_jax.learners.momentum import Momentum
 from olo_jax.learners.ogd import OGD
 from olo_jax.learners.ons import ONS
+from olo_jax.learners.optimistic_ogd import OptimisticOGD
 from olo_jax.learners.rmsprop import RMSprop
+from olo_jax.learners.squint import Squint
 from olo_jax.learners.widrow_hoff import WidrowHoff
 
 __all__ = [
     "FTAL",
     "FTL",
+    "FTRL",
     "KT",
     "OGD",
     "ONS",
     "AMSGrad",
     "AdaGrad",
+    "AdaHedge",
     "Adadelta",
     "Adam",
+    "Ader",
     "BallRelaxation",
     "Burkholder",
     "Doubling",
     "ExpertsRelaxation",
+    "FixedShare",
     "Guarantee",
     "Hedge",
     "Learner",
     "Momentum",
     "Optax",
+    "OptimisticOGD",
     "RMSprop",
     "Relaxed",
     "Round",
+    "Squint",
     "WidrowHoff",
 ]

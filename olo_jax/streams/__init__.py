@@ -12,6 +12,7 @@ from olo_jax.streams.adversaries import (
     ReddiPeriodic,
     ReddiStochastic,
 )
+from olo_jax.streams.changing import Drifting, Switching, SwitchingExperts
 from olo_jax.streams.custom import Custom, CustomData
 from olo_jax.streams.examples import Examples
 from olo_jax.streams.low_rank import LowRank
@@ -27,6 +28,7 @@ __all__ = [
     "Custom",
     "CustomData",
     "Dataset",
+    "Drifting",
     "Examples",
     "Experts",
     "FlipFlop",
@@ -45,6 +47,8 @@ __all__ = [
     "Regression",
     "Relatives",
     "Stream",
+    "Switching",
+    "SwitchingExperts",
     "Table",
 ]
 
