@@ -3,6 +3,7 @@
 from olo_jax.optimizers.bridge import to_optax
 from olo_jax.optimizers.parameter_free import (
     burkholder_diagonal,
+    burkholder_experts,
     burkholder_matrix,
     burkholder_norm_adaptive,
     burkholder_quadratic,
@@ -15,6 +16,7 @@ __all__ = [
     "adagrad_norm",
     "amsgrad",
     "burkholder_diagonal",
+    "burkholder_experts",
     "burkholder_matrix",
     "burkholder_norm_adaptive",
     "burkholder_quadratic",

@@ -1,9 +1,8 @@
-"""Divides the leaves of a model into blocks, each of which is one learner's point."""
+"""Divides the leaves of a model into blocks, and fits a learner to each."""
 
-import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import jax
@@ -12,6 +11,7 @@ from jax import Array
 
 from olo_jax import potentials
 from olo_jax.core import Domain, Learner, Problem, Schedule
+from olo_jax.core.numerics import cast
 from olo_jax.domains import Box, NuclearBall, Unconstrained
 from olo_jax.errors import InputError
 from olo_jax.schedules.shaped import Shaped
@@ -20,11 +20,16 @@ Shape = tuple[int, ...]
 
 
 class Block(NamedTuple):
-    indices: tuple[int, ...]  # Of its leaves.
+    """Neighbouring leaves that are one learner's point."""
+
     shapes: tuple[Shape, ...]
     dtype: Any  # At least float32, in which sums keep growing.
-    # For a coordinate-wise learner: where the leaf begins in the whole vector, and its length.
-    place: tuple[int, int] | None = None
+    coordinatewise: bool  # Then it is one leaf, which is not flattened.
+
+    @classmethod
+    def of(cls, leaves: Sequence[Array], *, coordinatewise: bool = False) -> "Block":
+        dtype = jnp.float64 if any(leaf.dtype == jnp.float64 for leaf in leaves) else jnp.float32
+        return cls(tuple(leaf.shape for leaf in leaves), dtype, coordinatewise)
 
     @property
     def size(self) -> int:
@@ -32,49 +37,85 @@ class Block(NamedTuple):
 
     @property
     def shape(self) -> Shape:
-        """Of the learner's point."""
-        return self.shapes[0] if self.place else (self.size,)
+        """Of the learner's point. It is never (), which tells it from the learner's numbers."""
+        return self.shapes[0] if self.coordinatewise and self.shapes[0] else (self.size,)
 
-    def gather(self, leaves: Sequence[Array] | Mapping[int, Array]) -> Array:
-        own = [leaves[index].astype(self.dtype) for index in self.indices]
-        return own[0] if self.place else jnp.concatenate([leaf.ravel() for leaf in own])
+    def gather(self, leaves: Sequence[Array]) -> Array:
+        if len(leaves) == 1:
+            return leaves[0].reshape(self.shape)
+        return jnp.concatenate([leaf.ravel() for leaf in leaves])
 
-    def scatter(self, point: Array) -> dict[int, Array]:
-        ends = list(itertools.accumulate(map(math.prod, self.shapes)))
-        parts = [point] if self.place else jnp.split(point, ends[:-1])
-        return dict(zip(self.indices, map(jnp.reshape, parts, self.shapes), strict=True))
+    def point(self, leaves: Sequence[Array]) -> Array:
+        return self.gather([leaf.astype(self.dtype) for leaf in leaves])
 
-    def fit(self, learner: Learner, horizon: int | None) -> Learner:
-        """The learner, bound to this block as it would be to a game."""
+    def scatter(self, point: Array) -> list[Array]:
+        *cuts, _ = itertools.accumulate(map(math.prod, self.shapes))
+        pieces = jnp.split(point.ravel(), cuts) if cuts else [point]
+        return list(map(jnp.reshape, pieces, self.shapes))
 
-        def prepared(node: Any) -> Any:
-            if isinstance(node, Shaped):
-                return _Unbound(node) if horizon is None else node
-            if isinstance(node, _OF_MATRICES) and node.rows is None and len(self.shapes) == 1:
-                return node.evolve(rows=math.prod(self.shapes[0][:-1]))
+
+def divide(
+    leaves: Sequence[Array], learner: Learner, horizon: int | None, *, per_leaf: bool
+) -> list[tuple[Block, Learner]]:
+    """The blocks in the order of the leaves, each with the learner bound to it as to a game."""
+    if learner.coordinatewise and isinstance(constraint(learner), Unconstrained | Box):
+        blocks = [Block.of([leaf], coordinatewise=True) for leaf in leaves]
+        *firsts, dim = itertools.accumulate((block.size for block in blocks), initial=0)
+        whole = _bound(learner, dim, horizon)
+        learners = [_cut(whole, first, block) for first, block in zip(firsts, blocks, strict=True)]
+    else:
+        blocks = [Block.of([leaf]) for leaf in leaves] if per_leaf else [Block.of(leaves)]
+        learners = [_bound(_with_rows(learner, block), block.size, horizon) for block in blocks]
+    return [(block, cast(own, block.dtype)) for block, own in zip(blocks, learners, strict=True)]
+
+
+def constraint(learner: Learner) -> Domain:
+    """The set that a learner is told to stay in. A `domain` that is not a key is not that."""
+    keys = learner.keys()
+    return learner.domain if "domain" in keys else Unconstrained()  # type: ignore[attr-defined]
+
+
+def _bound(learner: Learner, dim: int, horizon: int | None) -> Learner:
+    return learner.bind(Problem(dim, horizon))  # type: ignore[arg-type]
+
+
+def _cut(learner: Learner, first: int, block: Block) -> Learner:
+    """The learner with only this block's stretch of each side of its box."""
+
+    def own(side: Any) -> Any:
+        return side[first : first + block.size].reshape(block.shape) if jnp.ndim(side) else side
+
+    box = constraint(learner)
+    return learner.evolve(domain=jax.tree.map(own, box)) if isinstance(box, Box) else learner
+
+
+def _with_rows(learner: Learner, block: Block) -> Learner:
+    """The learner with a single leaf taken as a matrix, whose columns are its last axis."""
+
+    def shaped(node: Any) -> Any:
+        if node.rows is not None:
             return node
+        if len(block.shapes) > 1:
+            raise InputError(
+                f"{type(node).__name__} needs a matrix, and the parameters are several arrays. "
+                "Pass per_leaf=True, or say how many `rows` they have together."
+            )
+        return node.evolve(rows=math.prod(block.shapes[0][:-1]))
 
-        learner = jax.tree.map(
-            prepared, learner, is_leaf=lambda node: isinstance(node, (Shaped, *_OF_MATRICES))
-        )
-        first, dim = self.place or (0, self.size)
-        learner = learner.evolve(start=None).bind(Problem(dim, horizon))  # type: ignore[arg-type]
-
-        def own(x: Any) -> Any:
-            return x[first : first + self.size].reshape(self.shape) if jnp.ndim(x) else x
-
-        if self.place and isinstance(box := constraint(learner), Box):
-            learner = learner.evolve(domain=jax.tree.map(own, box))
-        # Python's numbers stay as they are, as in optax, so that 1 - b2 is exact.
-        return jax.tree.map(functools.partial(_narrowed, dtype=self.dtype), learner)
+    return _map_parts(shaped, learner, (NuclearBall, potentials.Matrix))
 
 
-_OF_MATRICES = (NuclearBall, potentials.Matrix)
+def without_horizon(learner: Learner) -> Learner:
+    """The learner with schedules that take no horizon from `bind`. One that needs it says so."""
+
+    def unbound(schedule: Shaped) -> Schedule:
+        jax.eval_shape(lambda: schedule(0))  # Now, while a fraction can be told from a length.
+        return _Unbound(schedule)
+
+    return _map_parts(unbound, learner, Shaped)
 
 
 class _Unbound(Schedule):
-    """A schedule with no horizon to take. If it needs one, it says so when it is called."""
-
     inner: Schedule
 
     def bind(self, problem: Problem) -> "_Unbound":
@@ -84,34 +125,8 @@ class _Unbound(Schedule):
         return self.inner(count)
 
 
-def _narrowed(leaf: Any, dtype: Any) -> Any:
-    is_float = hasattr(leaf, "dtype") and jnp.issubdtype(leaf.dtype, jnp.floating)
-    return jnp.asarray(leaf, dtype) if is_float else leaf
+def _map_parts(function: Any, learner: Learner, kinds: Any) -> Learner:
+    def wanted(node: Any) -> bool:
+        return isinstance(node, kinds)
 
-
-def constraint(learner: Learner) -> Domain:
-    """The set that a learner is told to stay in. A `domain` that is not a key is not that."""
-    return learner.domain if "domain" in learner.keys() else Unconstrained()  # type: ignore[attr-defined]  # noqa: SIM118
-
-
-def blocks_of(leaves: Sequence[Array], learner: Learner, *, per_leaf: bool) -> list[Block]:
-    used = {index: leaf for index, leaf in enumerate(leaves) if leaf.size}
-    for leaf in used.values():
-        if not jnp.issubdtype(leaf.dtype, jnp.floating):
-            raise InputError(
-                f"parameters must be real floating-point numbers, got {leaf.dtype}. Leave integers "
-                "out with optax.masked, and split complex ones with "
-                "optax.contrib.split_real_and_imaginary."
-            )
-
-    def block(indices: Sequence[int], place: tuple[int, int] | None = None) -> Block:
-        wide = any(used[index].dtype == jnp.float64 for index in indices)
-        shapes = tuple(used[index].shape for index in indices)
-        return Block(tuple(indices), shapes, jnp.float64 if wide else jnp.float32, place)
-
-    if learner.coordinatewise and isinstance(constraint(learner), Unconstrained | Box):
-        *firsts, dim = itertools.accumulate((leaf.size for leaf in used.values()), initial=0)
-        return [block([index], (first, dim)) for index, first in zip(used, firsts, strict=True)]
-    if per_leaf or not used:
-        return [block([index]) for index in used]
-    return [block(list(used))]
+    return jax.tree.map(lambda x: function(x) if wanted(x) else x, learner, is_leaf=wanted)

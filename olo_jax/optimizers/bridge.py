@@ -6,15 +6,15 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
-from optax._src.base import NO_PARAMS_MSG
 
 from olo_jax import schedules
 from olo_jax.core import Component, Learner, Schedule, fields
 from olo_jax.errors import InputError
-from olo_jax.optimizers import placement
-from olo_jax.optimizers.blocks import Block, blocks_of
-from olo_jax.optimizers.lean import Lean, advance
-from olo_jax.optimizers.refusals import check_memory, check_needs
+from olo_jax.optimizers import storage
+from olo_jax.optimizers.blocks import divide, without_horizon
+from olo_jax.optimizers.lean import Lean, lean_of
+from olo_jax.optimizers.moves import Step, first_fields, move
+from olo_jax.optimizers.refusals import check_dtypes, check_memory, check_needs
 
 _MEMORY_LIMIT = 1e9
 Rate: TypeAlias = Any  # A number, one of our schedules, or any function of the count.
@@ -46,15 +46,14 @@ def to_optax(
     >>> jax.tree.map(lambda x: round(float(x), 4), updates)
     {'a': -3.0, 'b': -4.0}
     """
-    check_needs(learner)
     return Optimizer(learner, None, per_leaf, horizon, key, memory_limit).transformation()
 
 
 class LearnerState(NamedTuple):
     count: Array  # type: ignore[assignment]  # The name that optax looks for.
-    learners: tuple[Any, ...]  # What is kept of the learner's state, for each block of leaves.
-    # By the index of a bfloat16 or float16 leaf: how far it is from where the learner plays.
-    remainders: tuple[Array | None, ...]
+    learner: Any  # What is kept of the learner's own state: see `storage`.
+    # How far bfloat16 or float16 parameters are from where the learner plays, if that is tracked.
+    remainders: optax.Params | None
 
 
 class Optimizer(Component):
@@ -65,62 +64,35 @@ class Optimizer(Component):
     horizon: int | None = fields.count(None)
     key: Any = 0
     memory_limit: float | None = fields.number(None, above=0)
-    leans: Any = fields.derived()  # Tracing a learner takes longer than an eager update.
+    sees_loss: Any = fields.derived(static=True)
 
     def setup(self) -> None:
-        self._fill(leans={})
-
-    def _key(self) -> Array:
-        key = jnp.asarray(self.key)
-        return (
-            jax.random.key(key) if not key.ndim and jnp.issubdtype(key.dtype, jnp.integer) else key
+        check_needs(self.learner)
+        learner = self.learner.evolve(start=None)  # The parameters take its place.
+        self._fill(
+            learner=learner if self.horizon else without_horizon(learner),
+            sees_loss="loss" in learner.needs,
         )
 
     def transformation(self) -> optax.GradientTransformationExtraArgs:
         return optax.GradientTransformationExtraArgs(self.init, self.update)
 
-    def _lean(self, block: Block) -> Lean:
-        if block not in self.leans:
-            try:
-                self.leans[block] = Lean.of(
-                    block.fit(self.learner, self.horizon), block, self._key()
-                )
-            except TypeError as error:
-                if self.horizon is not None:
-                    raise
-                # This raises again if the missing horizon was not the cause.
-                Lean.of(block.fit(self.learner, 1000), block, self._key())
-                name = type(self.learner).__name__
-                raise InputError(f"{name} needs the number of updates. Give `horizon`.") from error
-        return self.leans[block]
-
-    def _leans(self, leaves: list[Array]) -> list[Lean]:
-        return list(map(self._lean, blocks_of(leaves, self.learner, per_leaf=self.per_leaf)))
-
     def init(self, params: optax.Params) -> LearnerState:
-        leaves = _leaves(params)
-        leans = self._leans(leaves)
+        params = _nonempty(params)
+        leaves, tree = jax.tree.flatten(params)
+        # `optax.tree.map_params` finds the layout of a state by giving `init` no leaves.
+        leaves = leaves or [jnp.zeros((2, 3))]
+        check_dtypes(leaves)
+        learners, leans = self._fitted(leaves)
         check_memory(leans, self.memory_limit or _MEMORY_LIMIT)
-        # A learner that builds up its moves from tiny ones would stall if they were rounded away.
-        remainders = {
-            i: jnp.zeros_like(leaves[i], lean.block.dtype)
-            for lean in leans
-            for i in lean.block.indices
-            if placement.is_coarse(leaves[i]) and lean.point is None and not lean.absolute
-        }
-        return LearnerState(
-            jnp.zeros((), jnp.int32),
-            tuple(self._init_block(lean, leaves) for lean in leans),
-            tuple(map(remainders.get, range(len(leaves)))),
-        )
+        blocks = zip(learners, leans, storage.grouped(leans, leaves), strict=True)
+        first = [first_fields(*block, self.key) for block in blocks]
 
-    def _init_block(self, lean: Lean, leaves: list[Array]) -> Any:
-        block, learner = lean.block, lean.block.fit(self.learner, self.horizon)
-        start = block.gather({i: placement.unsharded(leaves[i]) for i in block.indices})
-        if lean.absolute and hasattr(learner, "domain"):
-            start = learner.domain.project(start)
-        packed = lean.pack(learner.init(start, self._key()))
-        return jax.tree.map(lambda x: placement.placed_like(leaves[block.indices[0]], x), packed)
+        # A learner that builds up its moves from tiny ones would stall if they were rounded away.
+        remainders, builds_up = None, leans[0].played is None and not leans[0].absolute
+        if builds_up and any(leaf.dtype.itemsize < 4 for leaf in leaves):
+            remainders = optax.tree.zeros_like(params, jnp.float32)
+        return LearnerState(jnp.zeros((), jnp.int32), storage.join(leans, first, tree), remainders)
 
     def update(
         self,
@@ -131,48 +103,43 @@ class Optimizer(Component):
         value: Any = None,
         **extra_args: Any,
     ) -> tuple[optax.Updates, LearnerState]:
-        if "loss" not in self.learner.needs:
-            value = None
-        elif value is None:
+        if self.sees_loss and value is None:
             raise InputError(f"{type(self.learner).__name__} needs the loss. Pass it as `value`.")
-        read = None if params is None else _leaves(params), value
-        moves, state = placement.sharded_as_given(self._step, (_leaves(updates), state), read)
-        return jax.tree.unflatten(jax.tree.structure(updates), moves), state
+        grads, tree = jax.tree.flatten(_nonempty(updates))
+        if not grads:
+            return updates, state
+        params, loss = _nonempty(params), value if self.sees_loss else None
+        rate = None if self.learning_rate is None else self.learning_rate(state.count)
+        learners, leans = self._fitted(jax.tree.leaves(params) or grads)
+        given = map(
+            Step,
+            storage.grouped(leans, grads),
+            storage.split(leans, state.learner),
+            storage.grouped(leans, state.remainders),
+        )
+        blocks = zip(learners, leans, given, storage.grouped(leans, params), strict=True)
+        moves, kept, owed = zip(*(move(*block, loss, rate) for block in blocks), strict=True)
 
-    def _step(
-        self, carried: tuple[list[Array], LearnerState], read: tuple[list[Array] | None, Any]
-    ) -> tuple[list[Array], LearnerState]:
-        (grads, state), (params, loss) = carried, read
-        moves, states = dict(enumerate(grads)), []
-        for lean, packed in zip(self._leans(params or grads), state.learners, strict=True):
-            move, packed = self._step_block(lean, packed, grads, params, loss)
-            if self.learning_rate is not None:
-                move *= jnp.asarray(self.learning_rate(state.count), move.dtype)
-            moves |= lean.block.scatter(move)
-            states.append(packed)
-        remainders = list(state.remainders)
-        for i, remainder in enumerate(remainders):
-            if remainder is not None and params:
-                moves[i], remainders[i] = placement.with_remainder(
-                    moves[i] + remainder, params[i], grads[i].dtype
-                )
-        count = optax.safe_increment(state.count)
-        updates = [placement.stored_like(grad, moves[i]) for i, grad in enumerate(grads)]
-        return updates, LearnerState(count, tuple(states), tuple(remainders))
+        remainders = None if state.remainders is None else tree.unflatten(jax.tree.leaves(owed))
+        count, moved = optax.safe_increment(state.count), iter(jax.tree.leaves(moves))
+        updates = jax.tree.map(lambda grad: next(moved) if jnp.size(grad) else grad, updates)
+        return updates, LearnerState(count, storage.join(leans, kept, tree), remainders)
 
-    def _step_block(
-        self, lean: Lean, packed: Any, grads: list[Array], params: list[Array] | None, loss: Any
-    ) -> tuple[Array, Any]:
-        block, learner, point = lean.block, lean.block.fit(self.learner, self.horizon), None
-        if lean.absolute:
-            if params is None:
-                raise ValueError(NO_PARAMS_MSG)
-            point = block.gather(params)
-        before = lean.unpack(packed, point)
-        after = advance(learner, before, block.gather(grads), loss)
-        move = learner.predict(after) - (learner.predict(before) if point is None else point)
-        return move, jax.tree.map(placement.stored_like, packed, lean.pack(after))
+    def _fitted(self, leaves: list[Array]) -> tuple[list[Learner], list[Lean]]:
+        """For each block, its learner and what is stored of that one's state."""
+
+        def fitted(horizon: int | None) -> tuple[list[Learner], list[Lean]]:
+            pairs = divide(leaves, self.learner, horizon, per_leaf=self.per_leaf)
+            leans = [lean_of(own, block, self.key, self.sees_loss) for block, own in pairs]
+            return [own for _, own in pairs], leans
+
+        try:
+            return fitted(self.horizon)
+        except TypeError as error:
+            fitted(self.horizon or 1000)  # This raises again if the horizon was not the cause.
+            name = type(self.learner).__name__
+            raise InputError(f"{name} needs the number of updates. Give `horizon`.") from error
 
 
-def _leaves(tree: Any) -> list[Array]:
-    return [jnp.asarray(leaf) for leaf in jax.tree.leaves(tree)]
+def _nonempty(tree: Any) -> Any:
+    return jax.tree.map(lambda leaf: jnp.asarray(leaf) if jnp.size(leaf) else None, tree)

@@ -5,8 +5,10 @@ and so does the state's copy of the point. What is left is what optax itself wou
 """
 
 import dataclasses
+import functools
 import itertools
-from typing import Any, Self
+from collections.abc import Iterable
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -17,69 +19,84 @@ from olo_jax.core.tracing import inputs_read, loop_inputs_read, offsets
 from olo_jax.domains import Simplex, Unconstrained
 from olo_jax.optimizers.blocks import Block, constraint
 
+# For each leaf of a learner's state: None, an array, or its pieces for the leaves of the block.
+Fields = list[Any]
 
+
+@jax.tree_util.register_static
 @dataclasses.dataclass(frozen=True)
 class Lean:
     block: Block
-    shapes: Any  # Of the whole state.
-    kept: list[bool]  # For each of its leaves.
-    point: int | None  # The leaf that is the play, if one is.
+    structure: Any  # Of the whole state,
+    shapes: tuple[Any, ...]  # and of its leaves.
+    kept: tuple[bool, ...]
+    played: int | None  # The leaf that is the play, if one is.
     # Whether a move depends on where the parameters are, as a projection does. If not, it is the
     # difference of two plays.
     absolute: bool
 
-    @classmethod
-    def of(cls, learner: Learner, block: Block, key: Array) -> Self:
-        vector = jax.ShapeDtypeStruct(block.shape, block.dtype)
-        shapes = jax.eval_shape(learner.init, vector, key)
-        given = vector, jax.ShapeDtypeStruct((), block.dtype)
+    def is_split(self, field: int) -> bool:
+        """Whether the field has a number for each parameter, and is thus stored in their shapes."""
+        like = self.shapes[field]
+        return self.kept[field] and like.ndim > 0 and like.size == self.block.size
 
-        def step(state: Any, given: tuple[Any, Any]) -> Any:
-            return advance(learner, state, *given)
+    def pack(self, state: Any) -> Fields:
+        def packed(field: int, x: Any) -> Any:
+            like = self.shapes[field]
+            if _is_key(like):
+                return jax.random.key_data(x)  # Which every checkpoint format can hold.
+            x = jnp.asarray(x, like.dtype)
+            return self.block.scatter(x) if self.is_split(field) else x
 
-        wanted = inputs_read(learner.predict, shapes)
-        kept = jax.tree.leaves(loop_inputs_read(step, shapes, given, wanted)[0])
+        leaves = enumerate(jax.tree.leaves(state))
+        return [packed(field, x) if self.kept[field] else None for field, x in leaves]
 
-        def outputs(inputs: tuple[Any, Any]) -> tuple[Array, list[Array]]:
-            following = jax.tree.leaves(step(*inputs))
-            return learner.predict(inputs[0]), list(itertools.compress(following, kept))
+    def unpack(self, fields: Fields, point: Array | None) -> Any:
+        """A whole state, with `point` for its play if one is given, and zeros for what is gone."""
 
-        # A leaf that is only added to the play, and to itself, cancels in a difference of plays.
-        shifts, stored = offsets(outputs, (shapes, given)), _indices(kept)
-        anchors = [i for i in stored if shifts[i] == [True, *(i == j for j in stored)]]
-        point = _leaf_played(learner, shapes)
-        confined = not isinstance(constraint(learner), Unconstrained) or isinstance(
-            getattr(learner, "domain", None), Simplex
-        )
-        kept = [keep and i not in (*anchors, point) for i, keep in enumerate(kept)]
-        return cls(block, shapes, kept, point, not anchors and (confined or point is not None))
+        def whole(field: int, x: Any) -> Array:
+            like = self.shapes[field]
+            if not self.kept[field]:
+                given = field == self.played and point is not None
+                return point if given else jnp.zeros(like.shape, like.dtype)  # type: ignore[return-value]
+            if _is_key(like):
+                return jax.random.wrap_key_data(x, dtype=like.dtype)
+            x = self.block.gather(x) if self.is_split(field) else x
+            return x.astype(like.dtype).reshape(like.shape)
 
-    def pack(self, state: Any) -> Any:
-        """The state as plain arrays, with None for what is not kept."""
-        leaves, structure = jax.tree.flatten(state)
-        pairs = zip(leaves, jax.tree.leaves(self.shapes), self.kept, strict=True)
-        packed = [self._packed(x, like) if keep else None for x, like, keep in pairs]
-        return jax.tree.unflatten(structure, packed)
+        return jax.tree.unflatten(self.structure, itertools.starmap(whole, enumerate(fields)))
 
-    def _packed(self, x: Array, like: Any) -> Array:
-        if _is_key(like):
-            return jax.random.key_data(x)
-        # In the shape of its leaf, it can be sharded like it.
-        mirrors = len(self.block.shapes) == 1 and like.shape == self.block.shape
-        return jnp.asarray(x, like.dtype).reshape(self.block.shapes[0] if mirrors else like.shape)
 
-    def unpack(self, packed: Any, params: Array | None) -> Any:
-        """A whole state, with the parameters for its point if it is absolute, and else zeros."""
-        likes, structure = jax.tree.flatten(self.shapes)
-        leaves: list[Any] = [jnp.zeros(like.shape, like.dtype) for like in likes]
-        for i, x in zip(_indices(self.kept), jax.tree.leaves(packed), strict=True):
-            if _is_key(likes[i]):
-                leaves[i] = jax.random.wrap_key_data(x, dtype=likes[i].dtype)
-            else:
-                leaves[i] = jnp.asarray(x, likes[i].dtype).reshape(likes[i].shape)
-        if self.absolute and self.point is not None:
-            leaves[self.point] = params
-        return jax.tree.unflatten(structure, leaves)
+def lean_of(learner: Learner, block: Block, key: Any, sees_loss: bool) -> Lean:
+    return _lean_of.eval_shape(learner, key, block, sees_loss)
+
+
+@functools.partial(jax.jit, static_argnums=(2, 3))  # Only ever traced, and `jit` remembers traces.
+def _lean_of(learner: Learner, key: Any, block: Block, sees_loss: bool) -> Lean:
+    vector = jax.ShapeDtypeStruct(block.shape, block.dtype)
+    state = jax.eval_shape(learner.init, vector, as_key(key))
+    given = vector, jax.ShapeDtypeStruct((), block.dtype) if sees_loss else None
+
+    def step(state: Any, given: tuple[Any, Any]) -> Any:
+        return advance(learner, state, *given)
+
+    wanted = inputs_read(learner.predict, state)
+    read = jax.tree.leaves(loop_inputs_read(step, state, given, wanted)[0])
+
+    def outputs(inputs: tuple[Any, Any]) -> tuple[Array, list[Array]]:
+        following = jax.tree.leaves(step(*inputs))
+        return learner.predict(inputs[0]), list(itertools.compress(following, read))
+
+    # A leaf that is only added to the play, and to itself, cancels in a difference of plays.
+    shifts, stored = offsets(outputs, (state, given)), _indices(read)
+    anchors = [i for i in stored if shifts[i] == [True, *(i == j for j in stored)]]
+    played = _leaf_played(learner, state)
+    on_simplex = isinstance(getattr(learner, "domain", None), Simplex)
+    confined = on_simplex or not isinstance(constraint(learner), Unconstrained)
+    absolute = not anchors and (confined or played is not None)
+    kept = tuple(is_read and i not in (*anchors, played) for i, is_read in enumerate(read))
+    shapes, structure = jax.tree.flatten(state)
+    return Lean(block, structure, tuple(shapes), kept, played, absolute)
 
 
 def advance(learner: Learner, state: Any, grad: Array, loss: Array | None) -> Any:
@@ -90,8 +107,14 @@ def advance(learner: Learner, state: Any, grad: Array, loss: Array | None) -> An
         return node._replace(excess=jnp.zeros_like(node.value)) if is_array else node
 
     state = jax.tree.map(plain, state, is_leaf=lambda node: isinstance(node, Total))
-    seen = Round(action=learner.predict(state), loss=loss if "loss" in learner.needs else None)
-    return learner.update(state, grad, seen)
+    return learner.update(state, grad, Round(action=learner.predict(state), loss=loss))
+
+
+def as_key(key: Array) -> Array:
+    """A typed key, from one of those, a seed or a raw key."""
+    if _is_key(key):
+        return key
+    return jax.random.wrap_key_data(key) if key.ndim else jax.random.key(key)
 
 
 def _leaf_played(learner: Learner, shapes: Any) -> int | None:
@@ -99,13 +122,13 @@ def _leaf_played(learner: Learner, shapes: Any) -> int | None:
 
     def look(state: Any) -> None:
         play = learner.predict(state)
-        found.extend(_indices([leaf is play for leaf in jax.tree.leaves(state)]))
+        found.extend(_indices(leaf is play for leaf in jax.tree.leaves(state)))
 
     jax.eval_shape(look, shapes)
     return found[0] if found else None
 
 
-def _indices(flags: list[bool]) -> list[int]:
+def _indices(flags: Iterable[bool]) -> list[int]:
     return [i for i, flag in enumerate(flags) if flag]
 
 

@@ -6,17 +6,15 @@ Those that assume a bound on the gradients take it as `lipschitz`. Without one, 
 divided by the largest so far, itself included.
 """
 
-from typing import Any, NamedTuple
-
-import jax.numpy as jnp
+import optax
 from jax import Array
 from optax import GradientTransformationExtraArgs
 
 from olo_jax import potentials
-from olo_jax.core import Learner, Round, Scalar, fields
-from olo_jax.core.numerics import norm
+from olo_jax.core import Learner, Scalar
 from olo_jax.learners import KT, Burkholder
 from olo_jax.optimizers.bridge import Optimizer, Rate
+from olo_jax.optimizers.normalized import Normalized
 
 # The norm-adaptive plays all but ignore the horizon, as long as it is not passed.
 _ENDLESS = 2**31 - 1
@@ -71,6 +69,17 @@ def burkholder_zigzag(
     return Optimizer(learner, learning_rate, key=key).transformation()
 
 
+def burkholder_experts(
+    learning_rate: Rate = 0.1, *, per_leaf: bool = False
+) -> GradientTransformationExtraArgs:
+    """`potentials.Experts`, with the rate as its eta: here it multiplies each gradient.
+
+    From N equal weights that sum to 1, it plays `softmax(-sum rate g)`.
+    """
+    experts = Optimizer(Burkholder(potentials.Experts(1.0)), per_leaf=per_leaf).transformation()
+    return optax.chain(optax.scale_by_learning_rate(learning_rate, flip_sign=False), experts)
+
+
 def burkholder_matrix(
     learning_rate: Rate = 1.0,
     eta: Scalar = 0.5,
@@ -91,34 +100,3 @@ def burkholder_matrix(
 
 def _bounded(learner: Learner, lipschitz: Scalar | None) -> Learner:
     return Normalized(learner) if lipschitz is None else learner.replace(lipschitz=lipschitz)
-
-
-class NormalizedState(NamedTuple):
-    largest: Array
-    inner: Any
-
-
-class Normalized(Learner[NormalizedState]):
-    """Gives `inner` the gradient `g_t / G_t`, where G_t is the largest size up to round t.
-
-    Its bound then holds for the regret with round t weighted by `1 / G_t`. A size is a norm or,
-    for a coordinate-wise learner, each coordinate's absolute value.
-    """
-
-    inner: Learner = fields.part(Learner)
-
-    @property
-    def coordinatewise(self) -> bool:  # type: ignore[override]
-        return self.inner.coordinatewise
-
-    def init(self, start: Array, key: Array | None = None) -> NormalizedState:
-        shape = start.shape if self.coordinatewise else ()
-        least = jnp.full(shape, jnp.finfo(start.dtype).tiny, start.dtype)
-        return NormalizedState(least, self.inner.init(start, key))
-
-    def predict(self, state: NormalizedState, context: Any = None) -> Array:
-        return self.inner.predict(state.inner)
-
-    def update(self, state: NormalizedState, grad: Array, seen: Round = Round()) -> NormalizedState:
-        largest = jnp.maximum(state.largest, jnp.abs(grad) if self.coordinatewise else norm(grad))
-        return NormalizedState(largest, self.inner.update(state.inner, grad / largest, seen))

@@ -1,9 +1,9 @@
 """Why a learner cannot be an optimizer, or cannot be one for this model."""
 
 import math
-from typing import Any
 
-import jax
+import jax.numpy as jnp
+from jax import Array
 
 from olo_jax.core import Learner
 from olo_jax.errors import InputError
@@ -15,9 +15,7 @@ _WHY = {
 }
 
 
-def check_needs(learner: Any) -> None:
-    if not isinstance(learner, Learner):
-        raise InputError(f"to_optax takes a learner, such as learners.OGD(), got {learner!r}.")
+def check_needs(learner: Learner) -> None:
     needs = (*learner.needs, *["context"] * (learner.plays == "predictions"))
     for name, why in _WHY.items():
         if name in needs:
@@ -27,12 +25,22 @@ def check_needs(learner: Any) -> None:
             )
 
 
+def check_dtypes(leaves: list[Array]) -> None:
+    for leaf in leaves:
+        if not jnp.issubdtype(leaf.dtype, jnp.floating):
+            raise InputError(
+                f"parameters must be real floating-point numbers, got {leaf.dtype}. Leave integers "
+                "out with optax.masked, and split complex ones with "
+                "optax.contrib.split_real_and_imaginary."
+            )
+
+
 def check_memory(leans: list[Lean], limit: float) -> None:
     """Refuses matrices that outgrow the model, if together they take more than `limit` bytes."""
     matrices = [
         like
         for lean in leans
-        for like, kept in zip(jax.tree.leaves(lean.shapes), lean.kept, strict=True)
+        for like, kept in zip(lean.shapes, lean.kept, strict=True)
         if kept and like.size > lean.block.size
     ]
     needed = sum(like.size * like.dtype.itemsize for like in matrices)

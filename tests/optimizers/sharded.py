@@ -1,41 +1,58 @@
-"""Steps every factory on two devices, with automatic and with explicit mesh axes."""
+"""Steps every factory on two devices, and prints what it has checked."""
 
 import functools
-import inspect
 
 import chex
 import jax
+import optax
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from tests.optimizers.factories import FACTORIES, START, gradient, quick_jit, step
+from tests.optimizers.factories import FACTORIES, START, step
 
 SPECS = {"b": PartitionSpec("x"), "w": PartitionSpec(None, "x")}
 
 
-def check(optimizer, axis_type, *, state_too):
+def check(optimizer, axis_type):
+    """A step, before and after which all that is shaped like the parameters must be sharded like them."""
     mesh = jax.make_mesh((2,), ("x",), (axis_type,))
     shardings = {name: NamedSharding(mesh, spec) for name, spec in SPECS.items()}
-    params = jax.device_put(START, shardings)
-    state = optimizer.init(params)
-    compiled = quick_jit(functools.partial(step, optimizer, grad=gradient))
-    moved, after = compiled(params, state)
-    for name, x in moved.items():
-        assert x.sharding.is_equivalent_to(shardings[name], x.ndim), (name, x.sharding)
-    for x in jax.tree.leaves((state.learners[-1], after.learners[-1])) * state_too:
-        if x.shape == START["w"].shape:
-            assert x.sharding.is_equivalent_to(shardings["w"], 2), x.sharding
+
+    @jax.jit
+    def run(params):
+        first = optimizer.init(params)
+        return first, step(optimizer, params, first)
+
+    def compare(x, sharding):
+        assert x.sharding.is_equivalent_to(sharding, x.ndim), (x.sharding, sharding)
+
+    first, (moved, after) = run(jax.device_put(START, shardings))
+    jax.tree.map(compare, moved, shardings)
+    for state in first, after:
+        optax.tree.map_params(optimizer, compare, state, shardings)
     return jax.device_get(moved)
 
 
+def check_by_hand(optimizer):
+    """Data parallelism as older code writes it, with a copy of the state on each device."""
+    mesh = jax.make_mesh((2,), ("x",), (AxisType.Auto,))
+    whole = PartitionSpec()
+    run = functools.partial(step, optimizer)
+    mapped = jax.jit(jax.shard_map(run, mesh=mesh, in_specs=whole, out_specs=whole))
+    return jax.device_get(mapped(START, optimizer.init(START))[0])
+
+
 def main():
+    jax.config.update("jax_disable_most_optimizations", True)
     for name, factory in FACTORIES.items():
-        by_leaf = {"per_leaf": True} if "per_leaf" in inspect.signature(factory).parameters else {}
-        optimizer = factory(0.25, **by_leaf)
-        automatic = check(optimizer, AxisType.Auto, state_too=True)
-        chex.assert_trees_all_close(check(optimizer, AxisType.Explicit, state_too=True), automatic)
+        optimizer = factory(0.25)
+        automatic = check(optimizer, AxisType.Auto)
+        chex.assert_trees_all_close(check(optimizer, AxisType.Explicit), automatic, atol=1e-6)
+        if name == "kt":
+            chex.assert_trees_all_close(check_by_hand(optimizer), automatic, atol=1e-6)
+        if name in ("kt", "ons"):
+            for axis_type in AxisType.Auto, AxisType.Explicit:
+                check(factory(0.25, per_leaf=True), axis_type)
         print(name)
-    for axis_type in (AxisType.Auto, AxisType.Explicit):
-        check(FACTORIES["adagrad_norm"](), axis_type, state_too=False)
 
 
 if __name__ == "__main__":

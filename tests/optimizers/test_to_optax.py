@@ -140,7 +140,7 @@ def test_sums_of_bfloat16_gradients_reach_1000():
     state = jax.lax.fori_loop(
         0, 1000, lambda _, s: optimizer.update(one, s)[1], optimizer.init(one)
     )
-    assert state.learners[0].squares.value.tolist() == [1000, 1000]
+    assert state.learner.squares.value.tolist() == [1000, 1000]
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_a_full_matrix_is_refused_with_its_size():
         jax.eval_shape(optimizers.ons().init, model)
     with pytest.raises(olo.InputError, match=r"40 GB of memory\. The limit is 1 GB"):
         jax.eval_shape(optimizers.ons(per_leaf=True).init, model)
-    assert jax.eval_shape(optimizers.ons(memory_limit=5e12).init, model).learners
+    assert jax.eval_shape(optimizers.ons(memory_limit=5e12).init, model).learner
 
 
 class Polyak(Learner):
@@ -229,7 +229,7 @@ class Timed(Polyak):
         (Timed(), START, "Give `horizon`"),
         (OGD(), {"steps": 3}, "got int32"),
         (OGD(0.1, Box([0, 0], 1)), START, "low has 2 entries"),
-        (OGD, START, "takes a learner"),
+        (OGD, START, "must be a learner"),
     ],
 )
 def test_what_cannot_be_an_optimizer_is_refused_with_the_reason(learner, params, message):

@@ -1,0 +1,77 @@
+"""One learner's first state and its moves, on one block of leaves.
+
+Both are compiled. Leaves of the same shape then share a trace, and a training loop without `jit`
+compiles nothing after its first step.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+from optax._src.base import NO_PARAMS_MSG
+
+from olo_jax.core import Learner
+from olo_jax.optimizers.lean import Fields, Lean, advance, as_key
+from olo_jax.optimizers.sharding import sharded_like
+
+
+class Step(NamedTuple):
+    """What an update is given, and what it returns."""
+
+    updates: list[Array]
+    fields: Fields
+    remainders: list[Array] | None
+
+
+@jax.jit
+def first_fields(learner: Learner, lean: Lean, params: list[Array], key: Any) -> Fields:
+    def first(learner: Learner, params: list[Array], key: Any) -> Fields:
+        start = lean.block.point(params)
+        if lean.absolute and hasattr(learner, "domain"):
+            start = learner.domain.project(start)
+        # Copies, since a buffer can be donated only once.
+        return jax.tree.map(jnp.copy, lean.pack(learner.init(start, as_key(key))))
+
+    likes = [
+        params if lean.is_split(field) else jnp.zeros(()) if kept else None
+        for field, kept in enumerate(lean.kept)
+    ]
+    return sharded_like(likes, first, learner, params, key)
+
+
+@jax.jit
+def move(
+    learner: Learner, lean: Lean, given: Step, params: list[Array] | None, loss: Any, rate: Any
+) -> Step:
+    if lean.absolute and params is None:
+        raise ValueError(NO_PARAMS_MSG)
+    return sharded_like(given, _move, learner, lean, given, params, loss, rate)
+
+
+def _move(learner: Learner, lean: Lean, given: Step, params: Any, loss: Any, rate: Any) -> Step:
+    block = lean.block
+    point = block.point(params) if lean.absolute else None
+    before = lean.unpack(given.fields, point)
+    loss = None if loss is None else loss.astype(block.dtype)
+    after = advance(learner, before, block.point(given.updates), loss)
+    change = learner.predict(after) - (learner.predict(before) if point is None else point)
+    updates = block.scatter(change if rate is None else rate.astype(block.dtype) * change)
+    remainders = given.remainders
+    if remainders is not None and params is not None:
+        pairs = map(_with_remainder, updates, remainders, params, given.updates)
+        updates, remainders = map(list, zip(*pairs, strict=True))
+    taken = Step(updates, lean.pack(after), remainders)
+    return jax.tree.map(lambda new, old: new.astype(old.dtype), taken, given)
+
+
+def _with_remainder(change: Array, owed: Array, leaf: Array, grad: Array) -> tuple[Array, Array]:
+    """An update that `leaf` can take, and the part of `change + owed` that rounding holds back."""
+
+    def rounded(x: Array, like: Array) -> Array:
+        # XLA may skip a cast to fewer bits and back, but not this.
+        return lax.reduce_precision(x, jnp.finfo(x.dtype).nexp, jnp.finfo(like.dtype).nmant)
+
+    before, change = leaf.astype(change.dtype), change + owed
+    update = rounded(rounded(before + change, leaf) - before, grad)
+    return update, change - (rounded(before + update, leaf) - before)
