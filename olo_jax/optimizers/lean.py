@@ -80,12 +80,12 @@ def _lean_of(learner: Learner, key: Any, block: Block, sees_loss: bool) -> Lean:
     def step(state: Any, given: tuple[Any, Any]) -> Any:
         return advance(learner, state, *given)
 
-    wanted = inputs_read(learner.predict, state)
+    wanted = inputs_read(functools.partial(play, learner), state)
     read = jax.tree.leaves(loop_inputs_read(step, state, given, wanted)[0])
 
     def outputs(inputs: tuple[Any, Any]) -> tuple[Array, list[Array]]:
         following = jax.tree.leaves(step(*inputs))
-        return learner.predict(inputs[0]), list(itertools.compress(following, read))
+        return play(learner, inputs[0]), list(itertools.compress(following, read))
 
     # A leaf that is only added to the play, and to itself, cancels in a difference of plays.
     shifts, stored = offsets(outputs, (state, given)), _indices(read)
@@ -99,6 +99,10 @@ def _lean_of(learner: Learner, key: Any, block: Block, sees_loss: bool) -> Lean:
     return Lean(block, structure, tuple(shapes), kept, played, absolute)
 
 
+def play(learner: Learner, state: Any) -> Array:
+    return learner.sample(state, learner.predict(state))
+
+
 def advance(learner: Learner, state: Any, grad: Array, loss: Array | None) -> Any:
     """A round in which arrays are summed plainly, as in optax: Kahan's method would double them."""
 
@@ -107,7 +111,7 @@ def advance(learner: Learner, state: Any, grad: Array, loss: Array | None) -> An
         return node._replace(excess=jnp.zeros_like(node.value)) if is_array else node
 
     state = jax.tree.map(plain, state, is_leaf=lambda node: isinstance(node, Total))
-    return learner.update(state, grad, Round(action=learner.predict(state), loss=loss))
+    return learner.update(state, grad, Round(action=play(learner, state), loss=loss))
 
 
 def as_key(key: Array) -> Array:
@@ -121,8 +125,8 @@ def _leaf_played(learner: Learner, shapes: Any) -> int | None:
     found: list[int] = []
 
     def look(state: Any) -> None:
-        play = learner.predict(state)
-        found.extend(_indices(leaf is play for leaf in jax.tree.leaves(state)))
+        point = play(learner, state)
+        found.extend(_indices(leaf is point for leaf in jax.tree.leaves(state)))
 
     jax.eval_shape(look, shapes)
     return found[0] if found else None

@@ -12,7 +12,7 @@ from jax import Array, lax
 from optax._src.base import NO_PARAMS_MSG
 
 from olo_jax.core import Learner
-from olo_jax.optimizers.lean import Fields, Lean, advance, as_key
+from olo_jax.optimizers.lean import Fields, Lean, advance, as_key, play
 from olo_jax.optimizers.sharding import sharded_like
 
 
@@ -55,7 +55,7 @@ def _move(learner: Learner, lean: Lean, given: Step, params: Any, loss: Any, rat
     before = lean.unpack(given.fields, point)
     loss = None if loss is None else loss.astype(block.dtype)
     after = advance(learner, before, block.point(given.updates), loss)
-    change = learner.predict(after) - (learner.predict(before) if point is None else point)
+    change = play(learner, after) - (play(learner, before) if point is None else point)
     updates = block.scatter(change if rate is None else rate.astype(block.dtype) * change)
     remainders = given.remainders
     if remainders is not None and params is not None:

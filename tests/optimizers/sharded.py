@@ -13,7 +13,7 @@ SPECS = {"b": PartitionSpec("x"), "w": PartitionSpec(None, "x")}
 
 
 def check(optimizer, axis_type):
-    """A step, before and after which all that is shaped like the parameters must be sharded like them."""
+    """Before a step and after it, every tree like the parameters is sharded like them."""
     mesh = jax.make_mesh((2,), ("x",), (axis_type,))
     shardings = {name: NamedSharding(mesh, spec) for name, spec in SPECS.items()}
 
