@@ -35,11 +35,15 @@ class Report:
 
     subject: Potential | Relaxation
     witnesses: dict[str, Witness | None]
+    claimed: tuple[str, ...] = ()  # The rules that this version of the potential calls proved.
+
+    def _is_required(self, name: str) -> bool:
+        return name not in _RULED_OUT or name in self.claimed
 
     @property
     def ok(self) -> bool:
         """Whether no counterexample was found to what a bound needs. That is no proof."""
-        return not any(found for name, found in self.witnesses.items() if name not in _RULED_OUT)
+        return not any(found for name, found in self.witnesses.items() if self._is_required(name))
 
     @property
     def rules(self) -> tuple[str, ...]:
@@ -69,7 +73,7 @@ class Report:
         if (found := self.witnesses[name]) is None:
             return [f"  none found  {statement}"]
         failure = f"{statement}: {found.left:.6g} against {found.right:.6g}"
-        if name in _RULED_OUT:
+        if not self._is_required(name):
             return [f"  false       {failure}"]
         lines = [f"  VIOLATED    {failure}"]
         for key, value in found.where.items():
@@ -141,4 +145,12 @@ def check(
         name: Witness(float(found.left), float(found.right), found.where) if excess > 0 else None
         for name, (excess, found) in worst.items()
     }
-    return Report(subject, witnesses)
+    if isinstance(subject, Relaxation):
+        return Report(subject, witnesses)
+    return Report(subject, witnesses, _claimed_by(subject, search.slopes))
+
+
+def _claimed_by(potential: Potential, lipschitz: float) -> tuple[str, ...]:
+    """Its `rules`, less those for which a learner would build another version of it."""
+    own, versions = jax.tree.structure(potential), potential.built_for
+    return tuple(r for r in potential.rules if jax.tree.structure(versions(r, lipschitz)) == own)

@@ -56,7 +56,7 @@ def test_steep_slopes_refute_only_the_two_point_diagonal_potential():
         (VAW(), ("two_point",)),
         (ZigZag(q=3), ("tangent", "minimax")),
     ],
-    ids=lambda value: getattr(value, "kind", ""),
+    ids=["norm_adaptive", "matrix", "vaw", "zigzag"],
 )
 def test_it_accepts_the_other_potentials(potential, rules):
     report = check(potential, batch=128)
@@ -66,6 +66,8 @@ def test_it_accepts_the_other_potentials(potential, rules):
 
 class Careless(Potential):
     """It starts above 0, claims too small a bound, and has a closed form of the wrong sign."""
+
+    rules = ("two_point",)
 
     def statistic(self, x, slope):
         return slope * x, jnp.sum((slope * x) ** 2)
@@ -81,7 +83,9 @@ class Careless(Potential):
 
 
 def test_it_names_each_fault_of_a_users_potential():
-    witnesses = check(Careless(), batch=256).witnesses
+    report = check(Careless(), batch=256)
+    witnesses = report.witnesses
+    assert repr(report).count("VIOLATED") == 3
     assert {name for name, found in witnesses.items() if found} == {
         "start",
         "dominance",

@@ -8,7 +8,7 @@ import pytest
 from olo_jax.learners import Burkholder, Doubling
 from olo_jax.potentials import Diagonal, Experts, NormAdaptive, Quadratic
 from olo_jax.potentials.norm_adaptive import Sums
-from tests.potentials.playing import play
+from tests.potentials.playing import play, quick_jit
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -72,8 +72,8 @@ def test_the_two_point_diagonal_potential_needs_its_bound_on_the_slopes():
 def test_the_diagonal_potential_has_derivatives_where_a_plain_where_has_none():
     potential = Diagonal()
     tau = potential.empty(jnp.zeros(2))._replace(total=np.array([0, 3.0]), squares=np.eye(2)[1])
-    assert np.isfinite(jax.jit(jax.grad(potential))(tau)).all()
-    np.testing.assert_array_equal(jax.jit(potential.weights)(tau), [0, -1])
+    assert np.isfinite(quick_jit(jax.grad(potential))(tau)).all()
+    np.testing.assert_array_equal(quick_jit(potential.weights)(tau), [0, -1])
 
 
 def test_the_norm_adaptive_potential_needs_unit_features():
@@ -93,7 +93,7 @@ def test_the_norm_adaptive_bound_needs_n_inside_its_logarithm():
 
 def test_the_worst_signs_stay_under_the_true_norm_adaptive_bound():
     n, potential = 1000, NormAdaptive(1000)
-    predict = jax.jit(jax.vmap(lambda s, t: potential.weights(Sums(s[None], t))[0], (0, None)))
+    predict = quick_jit(jax.vmap(lambda s, t: potential.weights(Sums(s[None], t))[0], (0, None)))
     sums = np.arange(-n, n + 1.0)
     to_come = -sums  # Backward induction, from the gain of the comparator 1.
     for t in reversed(range(n)):
@@ -108,14 +108,14 @@ def test_the_gradient_of_the_norm_adaptive_potential_is_no_strategy():
     potential, x = NormAdaptive(10), jnp.ones(1)
     tau = Sums(jnp.array([3.0]), jnp.array(3))
 
-    @jax.jit
+    @quick_jit
     def rise(w):
         slopes = jnp.array([-1.0, 1.0])
         reached = jax.vmap(lambda a: a * w[0] + potential.after(tau, x, a))(slopes)
         return reached.max() - potential(tau)
 
-    assert rise(-jax.jit(jax.grad(lambda s: potential(tau._replace(total=s))))(tau.total)) > 0.1
-    assert rise(jax.jit(potential.weights)(tau)) <= 0
+    assert rise(-quick_jit(jax.grad(lambda s: potential(tau._replace(total=s))))(tau.total)) > 0.1
+    assert rise(quick_jit(potential.weights)(tau)) <= 0
 
 
 def test_the_doubling_bound_needs_the_loss_range_when_there_is_one_phase():

@@ -8,6 +8,7 @@ import pytest
 from olo_jax.core import Round
 from olo_jax.learners import Burkholder
 from olo_jax.potentials import VAW, Diagonal, Experts, Matrix, NormAdaptive, Quadratic, ZigZag
+from tests.potentials.playing import quick_jit
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -20,7 +21,7 @@ def predicting(potential, rule, **keys):
 
 
 def fourth_prediction(learner, features, last, slope):
-    @jax.jit
+    @quick_jit
     def play():
         state = learner.init(learner.domain.project(jnp.zeros(len(last))))
         for x in features:
@@ -40,10 +41,10 @@ def fourth_prediction(learner, features, last, slope):
 )
 def test_weights(potential, expected):
     learner = Burkholder(potential)
-    state, update = learner.init(jnp.zeros(2)), jax.jit(learner.update)
+    state, update = learner.init(jnp.zeros(2)), quick_jit(learner.update)
     for grad in GRADIENTS:
         state = update(state, grad)
-    np.testing.assert_allclose(jax.jit(learner.predict)(state), expected, rtol=0, atol=1e-9)
+    np.testing.assert_allclose(quick_jit(learner.predict)(state), expected, rtol=0, atol=1e-9)
 
 
 @pytest.mark.parametrize(

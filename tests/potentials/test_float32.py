@@ -32,7 +32,7 @@ def difference(potential, tau, x):
         (Experts(1e-4), experts.Sums(5e3, np.array([9e3, -9e3]), 1e5)),
         (NormAdaptive(10**6), norm_adaptive.Sums(np.array([900.0, 300.0]), np.int32(10**5))),
     ],
-    ids=lambda value: getattr(value, "kind", ""),
+    ids=["diagonal", "experts", "norm_adaptive"],
 )
 def test_two_point_predictions_late_in_a_run(potential, tau):
     potential = potential.built_for("two_point", 1.0)
