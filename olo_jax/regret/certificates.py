@@ -62,6 +62,13 @@ def convexity_floor(domain: Domain, at: Probe, modulus: Scalar) -> Array:
     return jnp.where(jnp.isfinite(floor), floor, -jnp.inf)
 
 
+def bends_down(at: Probe) -> Array:
+    """Whether the Hessian shows that the objective is not convex, beyond any rounding."""
+    margin = 1e-8 * (1 + jnp.abs(at.value) + jnp.abs(at.curvature).max())
+    factor = jnp.linalg.cholesky(at.curvature + margin * jnp.eye(at.point.size))
+    return jnp.isfinite(margin) & jnp.isnan(factor).any()
+
+
 def decrement_floor(objective: Objective, at: Probe) -> Array:
     """The value less the squared Newton decrement, if every cost trusts the Newton step.
 
@@ -70,8 +77,10 @@ def decrement_floor(objective: Objective, at: Probe) -> Array:
     diagonal = jnp.diag(at.curvature)
     ridge = jnp.diag(ROUNDING * diagonal + 1e-200)  # The Hessian may be singular.
     step = cho_solve(cho_factor(at.curvature + ridge), -at.grad)
-    sizes = jnp.sqrt(diagonal * (1 + jnp.abs(at.value)))
-    allowed = CANCELLED * sizes + ROUNDING * jnp.abs(at.curvature) @ jnp.abs(at.point)
+    # Measured by the predictions and not by the point, which runs far out along a direction that
+    # rounding hides from the Hessian, and would then excuse the slope that is left there.
+    spread = jnp.abs(at.value) + jnp.abs(at.point @ at.curvature @ at.point)
+    allowed = CANCELLED * jnp.sqrt(diagonal * (1 + spread))
     solved = jnp.all(jnp.abs(at.grad + at.curvature @ step) <= allowed)
     trusted = objective(lambda cost: 1.0 - cost.trusts(step)) == 0
     return jnp.where(solved & trusted, at.value + at.grad @ step, -jnp.inf)

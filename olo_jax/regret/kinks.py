@@ -150,7 +150,7 @@ def _dual_floor(objective: Objective, domain: Domain, at: Probe, width: Array) -
         floor = jnp.maximum(floor, convexity_floor(domain, below, modulus))
         level = jnp.all(jnp.abs(grad) <= CANCELLED * sizes)
         floor = jnp.where(level & (not domain.bounded), jnp.maximum(floor, value), floor)
-        return move + model_move(domain, below, damping) if newton else move, floor
+        return move + model_move(domain, below, damping, inside=False) if newton else move, floor
 
     first = jnp.zeros_like(at.point), jnp.full((), -jnp.inf)
     return lax.fori_loop(0, _REFINEMENTS if newton else 1, refine, first)[1]

@@ -12,15 +12,20 @@ LEAST_DAMPING = 1e-12
 _MOST_SPLITS = 200
 
 
-def model_move(domain: Domain, at: Probe, damping: Scalar) -> Array:
-    """The move from `at.point`, with Levenberg-Marquardt damping. It always ends in the domain."""
+def model_move(domain: Domain, at: Probe, damping: Scalar, *, inside: bool = True) -> Array:
+    """The move from `at.point`, with Levenberg-Marquardt damping.
+
+    Where it cannot be found exactly, it errs in the model's slope and ends `inside` the domain, or
+    else the other way round. A dual bound needs only the slope.
+    """
     flat = norm(at.grad) / (1 + norm(at.point)) + 1e-200  # Damps where there is no curvature.
     if at.curvature.ndim == 0:
         metric = at.curvature + damping * (at.curvature + flat)
         return domain.project(at.point - at.grad / metric) - at.point
     metric = at.curvature + damping * jnp.diag(jnp.diag(at.curvature) + flat)
     if type(domain).project_weighted is Domain.project_weighted:
-        return _by_splitting(domain, at._replace(curvature=metric))
+        projected, free = _by_splitting(domain, at._replace(curvature=metric))
+        return projected if inside else free
     move = -cho_solve(cho_factor(metric), at.grad)
     if not domain.bounded:
         return move
@@ -28,8 +33,8 @@ def model_move(domain: Domain, at: Probe, damping: Scalar) -> Array:
     return domain.project(domain.project_weighted(at.point + move, metric)) - at.point
 
 
-def _by_splitting(domain: Domain, at: Probe) -> Array:
-    """ADMM, for a domain that has only a Euclidean projection.
+def _by_splitting(domain: Domain, at: Probe) -> tuple[Array, Array]:
+    """ADMM's two iterates, for a domain that has only a Euclidean projection.
 
     Unlike the gradient steps of `Domain.project_weighted`, it is not slowed by steep directions.
     """
@@ -38,16 +43,18 @@ def _by_splitting(domain: Domain, at: Probe) -> Array:
     inverse = cho_solve(cho_factor(at.curvature + penalty * jnp.eye(size)), jnp.eye(size))
 
     def split(carry: tuple[Array, ...]) -> tuple[Array, ...]:
-        move, outward, _, steps = carry
+        move, _, outward, _, steps = carry
         free = inverse @ (penalty * (move - outward) - at.grad)
         new = domain.project(at.point + free + outward) - at.point
         apart, turned = free - new, new - move
         error = apart @ at.curvature @ apart + penalty * (apart @ apart + turned @ turned)
-        return new, outward + apart, error, steps + 1
+        return new, free, outward + apart, error, steps + 1
 
     def unsettled(carry: tuple[Array, ...]) -> Array:
-        move, _, error, steps = carry
+        move, *_, error, steps = carry
         return (error > -1e-6 * (at.grad @ move)) & (steps < _MOST_SPLITS)
 
-    first: tuple[Array, ...] = (0 * at.point, -at.grad / penalty, jnp.array(jnp.inf), jnp.array(0))
-    return lax.while_loop(unsettled, split, first)[0]
+    still = jnp.zeros_like(at.point)
+    first: tuple[Array, ...] = (still, still, -at.grad / penalty, jnp.array(jnp.inf), jnp.array(0))
+    projected, free, *_ = lax.while_loop(unsettled, split, first)
+    return projected, free

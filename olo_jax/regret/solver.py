@@ -14,6 +14,7 @@ from olo_jax.regret.certificates import (
     Best,
     Objective,
     Probe,
+    bends_down,
     convexity_floor,
     decrement_floor,
     modulus_of,
@@ -58,6 +59,8 @@ def minimize(objective: Objective, domain: Domain, start: Array) -> Best:
     floor = last.floor
     if newton and not domain.bounded:
         floor = jnp.maximum(floor, decrement_floor(objective, last.at))
+    if newton:
+        floor = jnp.where(bends_down(last.at), -jnp.inf, floor)
     return Best.above(floor, last.at.point, last.at.value)
 
 

@@ -1,24 +1,28 @@
-"""The step sizes that the regret bounds of online gradient descent call for."""
+"""The step sizes that the regret bounds of online gradient descent call for.
 
+Like every schedule they take `scale`, `warmup` and `floor`. The stated bounds are for the defaults.
+"""
+
+from dataclasses import KW_ONLY
 from typing import Self
 
 from jax import Array, lax
-from jax.typing import ArrayLike
 
-from olo_jax.core import Domain, Scalar, Schedule, fields
+from olo_jax.core import Domain, Scalar, fields
 from olo_jax.errors import InputError
+from olo_jax.schedules.shaped import Shaped
 
 
-class Convex(Schedule, kind="convex"):
+class Convex(Shaped, kind="convex"):
     """`scale D / (G sqrt(2t))` in round t, for convex costs with gradients up to G = `lipschitz`.
 
     It gives OGD a regret of at most `D G sqrt(2n)`. D is `diameter`, which OGD takes from its
     domain unless it is given.
     """
 
+    _: KW_ONLY
     lipschitz: Scalar = fields.number(1.0, above=0)
     diameter: Scalar | None = fields.number(None, above=0)
-    scale: Scalar = fields.number(1.0, at_least=0)
 
     def on(self, domain: Domain, dim: int) -> Self:
         """The schedule with the domain's diameter, if it has none of its own."""
@@ -31,23 +35,23 @@ class Convex(Schedule, kind="convex"):
             )
         return self.evolve(diameter=domain.diameter(dim))
 
-    def __call__(self, count: ArrayLike) -> Array:
+    def shape(self, elapsed: Array) -> Array:
         if self.diameter is None:
             raise InputError(
                 'the schedule "convex" needs a diameter. Give it one: only "ogd" in a game '
                 "supplies its domain's."
             )
-        return self.scale * self.diameter / self.lipschitz * lax.rsqrt(2 * (count + 1.0))
+        return self.diameter / self.lipschitz * lax.rsqrt(2 * (elapsed + 1))
 
 
-class StronglyConvex(Schedule, kind="strongly_convex"):
+class StronglyConvex(Shaped, kind="strongly_convex"):
     """`scale / (H t)` in round t, for costs that are H-strongly convex, with H = `curvature`.
 
     It gives OGD a regret of at most `G^2 (1 + log n) / (2H)`.
     """
 
+    _: KW_ONLY
     curvature: Scalar = fields.number(1.0, above=0)
-    scale: Scalar = fields.number(1.0, at_least=0)
 
-    def __call__(self, count: ArrayLike) -> Array:
-        return self.scale / self.curvature * lax.reciprocal(count + 1.0)
+    def shape(self, elapsed: Array) -> Array:
+        return 1 / (self.curvature * (elapsed + 1))
