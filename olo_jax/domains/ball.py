@@ -1,11 +1,12 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from olo_jax.core import Domain, Scalar, fields
-from olo_jax.core.numerics import norm, norm_and_direction, slack
+from olo_jax.core.numerics import norm, norm_and_direction, safe_divide, slack
 from olo_jax.domains.simplex import positive_weights
 
 _MOST_STEPS = 100
@@ -48,32 +49,13 @@ class Ball(Domain, kind="ball"):
         return lax.cond(point @ point > self.radius**2, to_the_sphere, lambda: point)
 
     def _shrink(self, point: Array, weights: Array) -> Array:
-        """`weights * point / (weights + shift)`, with the shift that gives it norm `radius`.
-
-        1/norm is concave in the shift, so Newton's method rises to the root from 0.
-        """
-
-        def shrunk(shift: Array) -> Array:
-            return weights / (weights + shift) * point
-
-        def outside(carry: tuple[Array, Array, int]) -> Array:
-            _, length, steps = carry
-            return (length > self.radius * (1 + slack(point) / 16)) & (steps < _MOST_STEPS)
-
-        def newton(carry: tuple[Array, Array, int]) -> tuple[Array, Array, int]:
-            shift, length, steps = carry
-            slope = ((shrunk(shift) / length) ** 2 / (weights + shift)).sum()
-            shift += (length / self.radius - 1) / slope
-            return shift, norm(shrunk(shift)), steps + 1
-
-        zero = jnp.zeros((), point.dtype)
-        shift = lax.while_loop(outside, newton, (zero, norm(shrunk(zero)), 0))[0]
-        return self.project(shrunk(shift))
+        """The projection in a diagonal metric, of a point outside."""
+        return self.project(_shrunk(point, weights, _shift(point, weights, self.radius)))
 
     def project_by_inverse(self, point: Array, root: Array) -> Array:
         """`project_weighted` for the metric whose inverse is `B = root root^T`, by products alone.
 
-        The answer solves `(I + shift B) w = point`. As in `_shrink`, 1/norm is concave in the
+        The answer solves `(I + shift B) w = point`. As in `_shift`, 1/norm is concave in the
         shift, so secants rise to the root from 0.
         """
         rounding = slack(point) / 32
@@ -113,6 +95,39 @@ class Ball(Domain, kind="ball"):
 
     def diameter(self, dim: int) -> Scalar:
         return 2 * self.radius
+
+
+def _shrunk(point: Array, weights: Array, shift: Array) -> Array:
+    return weights / (weights + shift) * point
+
+
+@jax.custom_jvp
+def _shift(point: Array, weights: Array, radius: Scalar) -> Array:
+    """The shift at which `_shrunk` has the norm `radius`.
+
+    1/norm is concave in the shift, so Newton's method rises to the root from 0.
+    """
+
+    def outside(carry: tuple[Array, Array, int]) -> Array:
+        _, length, steps = carry
+        return (length > radius * (1 + slack(point) / 16)) & (steps < _MOST_STEPS)
+
+    def newton(carry: tuple[Array, Array, int]) -> tuple[Array, Array, int]:
+        shift, length, steps = carry
+        slope = ((_shrunk(point, weights, shift) / length) ** 2 / (weights + shift)).sum()
+        shift += (length / radius - 1) / slope
+        return shift, norm(_shrunk(point, weights, shift)), steps + 1
+
+    return lax.while_loop(outside, newton, (jnp.zeros((), point.dtype), norm(point), 0))[0]
+
+
+@_shift.defjvp
+def _shift_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    """Differentiates the equation, since reverse mode cannot pass through the loop."""
+    (_, weights, radius), shift = primals, _shift(*primals)
+    z, dz = jax.jvp(lambda *given: _shrunk(*given, shift), primals[:2], tangents[:2])
+    slope = jnp.where(shift > 0, (z**2 / (weights + shift)).sum(), 0)
+    return shift, safe_divide(z @ dz - radius * tangents[2], slope)
 
 
 def _conjugate_gradients(

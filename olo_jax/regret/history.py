@@ -20,7 +20,7 @@ class Block(Cost):
     costs: Cost
     weights: Array
 
-    def sum(self, term: Callable[[Cost], Any]) -> Any:
+    def sum(self, term: Callable[[Any], Any]) -> Any:
         terms = jax.vmap(lambda cost, _: term(cost))(self.costs, self.weights)
         return jax.tree.map(lambda x: jnp.tensordot(self.weights, x, 1), terms)
 

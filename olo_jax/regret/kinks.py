@@ -8,6 +8,7 @@ smoothed loss at its own minimiser are such tilts, and become the best as the sm
 from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -22,6 +23,7 @@ from olo_jax.regret.certificates import (
     convexity_floor,
     modulus_of,
 )
+from olo_jax.regret.history import Block
 from olo_jax.regret.moves import LEAST_DAMPING, model_move
 from olo_jax.regret.solver import Search, descend, uses_hessian
 
@@ -132,7 +134,7 @@ def minimize_with_kinks(objective: Objective, domain: Domain, start: Array, roun
 def _dual_floor(objective: Objective, domain: Domain, at: Probe, width: Array) -> Array:
     """The best bound from the smoothed slopes, as they are and after each of some Newton steps."""
     modulus = modulus_of(objective)
-    sizes = objective(lambda b: b.sum(lambda cost: batch_mean(jnp.abs(cost.features), cost.shares)))
+    sizes = objective(lambda block: jax.grad(_absolute_scores)(at.point, block))
     newton = at.curvature.ndim > 0
     # A projection loses as many digits as the metric's condition number has.
     damping = 1e-8 if domain.bounded else LEAST_DAMPING
@@ -154,6 +156,11 @@ def _dual_floor(objective: Objective, domain: Domain, at: Probe, width: Array) -
 
     first = jnp.zeros_like(at.point), jnp.full((), -jnp.inf)
     return lax.fori_loop(0, _REFINEMENTS if newton else 1, refine, first)[1]
+
+
+def _absolute_scores(point: Array, block: Block) -> Array:
+    """Its gradient sums the size of each feature, and needs no dense copy of sparse ones."""
+    return block.sum(lambda cost: batch_mean(abs(cost.features) @ point, cost.shares))
 
 
 def _with_losses(objective: Objective, loss_for: Callable[[Any], Cost]) -> Objective:

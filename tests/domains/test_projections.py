@@ -57,6 +57,21 @@ def test_reverse_mode_matches_differences(domain, constraints, float64):
     np.testing.assert_allclose(jax.jit(jax.jacrev(project))(point).T, differences, atol=1e-8)
 
 
+def test_the_balls_diagonal_projection_has_a_reverse_mode(float64):
+    def project(arguments):
+        return Ball(arguments[6]).project_weighted(arguments[:3], arguments[3:6])
+
+    outside, centre = np.array([[2, -1, 0.5, 1, 0.1, 3, 1.5], [0, 0, 0, 1, 0.1, 3, 1.5]])
+    jacobians = jax.jit(jax.jacrev(lambda rows: jax.vmap(project)(rows).sum(0)))(
+        np.stack([outside, centre])
+    )
+    ahead, behind = jax.jit(jax.vmap(jax.vmap(project)))(
+        outside + np.multiply.outer([1e-6, -1e-6], np.eye(7))
+    )
+    np.testing.assert_allclose(jacobians[:, 0].T, (ahead - behind) / 2e-6, atol=1e-8)
+    np.testing.assert_array_equal(jacobians[:, 1], np.eye(3, 7))
+
+
 @each_set
 def test_no_projection_sorts(domain, constraints):
     assert "sort" not in str(jax.make_jaxpr(domain.project)(jnp.zeros(5)))
