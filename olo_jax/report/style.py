@@ -1,19 +1,26 @@
 """The look that all figures share."""
 
-from typing import Any
+import textwrap
+from typing import Any, cast
 
 import numpy as np
 from matplotlib import pyplot, ticker
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+from olo_jax.report.printing import printable
 
 # Okabe and Ito's colour-blind-safe palette, without its yellow. Markers tell repeats apart.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
 _MARKERS = "os^Dv"
 MOST_CURVES = 14
+_WIDTH, _HEIGHT = 7.0, 4.2  # In inches, without the legend.
+_OUR_AXES = "olo_jax"
 
 
 def new_axes() -> Axes:
-    return pyplot.subplots(figsize=(7, 4.5), layout="constrained")[1]
+    figure = pyplot.figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
+    return figure.add_subplot(gid=_OUR_AXES)
 
 
 def curve_style(index: int) -> dict[str, Any]:
@@ -24,29 +31,69 @@ def curve_style(index: int) -> dict[str, Any]:
     }
 
 
+def staggered(index: int, points: int, markers: int = 8) -> tuple[int, int]:
+    """A `markevery` that keeps the markers of curves that coincide from hiding each other."""
+    every = max(points // markers, 1)
+    return index * max(every // markers, 1) % every, every
+
+
 def literal(text: str) -> str:
     """Users' text, kept from being read as mathematics or as a hidden legend entry."""
-    return (" " if text.startswith("_") else "") + text.replace("$", r"\$")
+    return (" " if text.startswith("_") else "") + printable(text).replace("$", r"\$")
 
 
-def scale_to_fit(ax: Axes, values: np.ndarray) -> None:
-    """A logarithmic y axis. It turns linear near 0 if that is needed to keep every value."""
-    values = values[np.isfinite(values)]
-    if not values.any():
+def scale_to_fit(ax: Axes, values: np.ndarray, *, ceiling: float = np.inf) -> None:
+    """A logarithmic y axis that holds `values` up to `ceiling`, unless they are of one size.
+
+    It turns linear near 0 if that is needed to keep every value.
+    """
+    values = np.minimum(values[np.isfinite(values)], ceiling)
+    sizes = np.abs(values[values != 0])
+    if np.all(np.abs(values) >= sizes.max(initial=0) / 4):
         return
-    largest = np.abs(values).max()
-    if values.min() > largest * 1e-7:
+    if values.min() > np.median(sizes) * 1e-6:
         ax.set_yscale("log")
-        return
-    typical = max(np.quantile(np.abs(values[values != 0]), 0.1), largest * 1e-6)
-    linear = 10 ** np.floor(np.log10(typical))
-    ax.set_yscale("symlog", linthresh=linear)
-    ax.yaxis.set_major_locator(ticker.SymmetricalLogLocator(base=10, linthresh=linear))
+    else:
+        linear = 10 ** np.floor(np.log10(max(np.quantile(sizes, 0.1), np.median(sizes) * 1e-4)))
+        ax.set_yscale("symlog", linthresh=linear)
+        ax.yaxis.set_major_locator(ticker.SymmetricalLogLocator(base=10, linthresh=linear))
+    # Left to itself the axis would hold the bands too, and one wide band would flatten all else.
+    scale = ax.yaxis.get_transform()
+    low, high = scale.transform(np.array([values.min(), values.max()]))
+    room = max(high - low, 1) / 16
+    ax.set_ylim(*scale.inverted().transform(np.array([low - room, high + room])))
+
+
+def scale_to_sweep(ax: Axes, values: np.ndarray) -> None:
+    """An x axis for swept values: logarithmic if they span decades, and ticked at a few counts."""
+    values = np.unique(values)
+    if values.dtype.kind in "fiu" and values.size and values[-1] > 10 * values[0] > 0:
+        ax.set_xscale("log")
+    if values.dtype.kind in "biu" and len(values) <= 12:
+        ax.set_xticks(values, list(map(str, values)))
+        ax.set_xticks([], minor=True)
 
 
 def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
+    """Labels the axes, and puts the legend below them. Our own figure grows to hold it."""
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
-    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.14), fontsize="small", frameon=False)
+    handles, labels = ax.get_legend_handles_labels()
+    # A character of the legend is about 1/16 inch wide, and its sample line takes 10 of them.
+    characters = int(16 * ax.bbox.width / ax.figure.dpi)
+    labels = ["\n".join(textwrap.wrap(label, max(characters, 30))) for label in labels]
+    longest = max((len(line) for label in labels for line in label.splitlines()), default=0)
+    legend = ax.legend(
+        handles,
+        labels,
+        loc="upper center",
+        bbox_to_anchor=(0.5, -0.15),
+        ncols=min(max((characters + 10) // (longest + 10), 1), 4),
+        fontsize="small",
+        frameon=False,
+    )
+    if ax.get_gid() == _OUR_AXES:
+        figure = cast(Figure, ax.figure)
+        figure.set_figheight(_HEIGHT + legend.get_window_extent().height / figure.dpi)
     return ax

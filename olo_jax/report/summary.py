@@ -1,28 +1,55 @@
+from typing import Any
+
 import pandas as pd
 
-from olo_jax.report.selection import Results, best_settings, mean_and_margin, spell
+from olo_jax.report.rates import fit_growth
+from olo_jax.report.selection import Choice, Results, best_settings, mean_and_margin, spell
+
+# What the recorder "risk" measures of the last iterate. Each has a twin, `averaged_...`.
+RISKS = ("risk", "held_out_risk", "accuracy", "held_out_accuracy")
+_RECORDED = ("average_regret", *(which + name for name in RISKS for which in ("", "averaged_")))
 
 
 def summary(results: Results) -> pd.DataFrame:
     """A row for each learner and problem, at its best setting and its last round.
 
-    `loss`, `regret` and `bound` are means over seeds, and each `_margin` is half a 95% interval.
-    `regret_gap` is the largest over seeds. `diverged` and `runs` count every setting.
+    `loss`, `regret` and `bound` are means over the seeds that finished, and each `_margin` is half
+    a 95% interval. `regret_gap` is the largest over seeds. `exponent` and `rate` are those of
+    `growth`. Risks and accuracies are there if they were recorded. `diverged`, `missing` and `runs`
+    count every setting.
     """
-    rows = []
-    for choice in best_settings(results):
-        final = choice.runs.isel(round=-1)
-        row = {
-            "learner": choice.learner,
-            "problem": spell(choice.problem),
-            "setting": spell(choice.setting),
-            "round": final["round"].item(),
+    return pd.DataFrame(map(_row, best_settings(results)))
+
+
+def _row(choice: Choice) -> dict[str, Any]:
+    final, growth = choice.runs.isel(round=-1), fit_growth(choice.runs["regret"])
+
+    def means(*names: str) -> dict[str, float]:
+        return {
+            column: float(value)
+            for name in names
+            for column, value in zip(
+                (name, f"{name}_margin"), mean_and_margin(final[name]), strict=True
+            )
         }
-        for name in ("loss", "regret"):
-            row[name], row[f"{name}_margin"] = map(float, mean_and_margin(final[name]))
-        row["regret_gap"] = float(final["regret_gap"].values.max())
-        row["bound"] = float(mean_and_margin(final["bound"])[0])
-        for name in ("bound_kind", "bound_note", "regret_note"):
-            row[name] = "; ".join(sorted(set(final[name].values) - {""}))
-        rows.append(row | {"diverged": choice.diverged, "runs": choice.total})
-    return pd.DataFrame(rows)
+
+    def notes(*names: str) -> dict[str, str]:
+        return {name: "; ".join(sorted(set(final[name].values) - {""})) for name in names}
+
+    return {
+        "learner": choice.learner,
+        "problem": spell(choice.problem),
+        "setting": spell(choice.setting),
+        "round": final["round"].item(),
+        **means("loss", "regret"),
+        "regret_gap": float(final["regret_gap"].values.max()),
+        "bound": float(mean_and_margin(final["bound"])[0]),
+        **notes("bound_kind", "bound_note", "regret_note"),
+        "exponent": growth.exponent,
+        "exponent_margin": growth.high - growth.exponent,
+        "rate": growth.rate,
+        **means(*(name for name in _RECORDED if name in final)),
+        "diverged": choice.diverged,
+        "missing": getattr(choice, "missing", 0),
+        "runs": choice.total,
+    }

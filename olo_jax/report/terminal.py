@@ -1,10 +1,19 @@
 """The summary as `olo run` prints it."""
 
+import math
 from typing import Any
 
-from olo_jax.report.printing import print_remarks, print_table, spell_interval, spell_number
+import pandas as pd
+
+from olo_jax.report.printing import (
+    print_remarks,
+    print_table,
+    printable,
+    spell_interval,
+    spell_number,
+)
 from olo_jax.report.selection import Results
-from olo_jax.report.summary import summary
+from olo_jax.report.summary import RISKS, summary
 
 _MOST_ROWS = 60
 _WORRYING_GAP = 1e-3  # Of the regret.
@@ -13,7 +22,29 @@ _WORRYING_GAP = 1e-3  # Of the regret.
 def print_summary(results: Results) -> None:
     print_remarks(results)
     frame = summary(results)
-    rows = list(frame.head(_MOST_ROWS).itertuples())
+    if frame.empty:
+        print("No run has finished.")
+        return
+    shown = frame.head(_MOST_ROWS)
+    _print_regrets(shown)
+    print("\nMeans over seeds at the last round, ± a 95% interval.")
+    if shown["rate"].any():
+        print("Growth is the rate that the mean regret follows, and its fitted exponent.")
+    if frame["setting"].any():
+        print("The best setting is picked on these same seeds, which flatters it.")
+    if missing := frame["missing"].sum():
+        print(f"{missing} of {frame['runs'].sum()} runs are missing. The means leave them out.")
+    if len(frame) > _MOST_ROWS:
+        print(f"{len(frame) - _MOST_ROWS} more rows are not shown. `olo export` has them all.")
+    for note in dict.fromkeys(filter(None, map(_footnote, shown.itertuples()))):
+        print(printable(note))
+    if "risk" in shown:
+        print()
+        _print_risks(shown.dropna(subset=["risk", "averaged_risk"], how="all"))
+
+
+def _print_regrets(frame: pd.DataFrame) -> None:
+    rows = list(frame.itertuples())
     columns = {
         "learner": [row.learner for row in rows],
         "problem": [row.problem.replace(", ", "\n") for row in rows],
@@ -23,17 +54,34 @@ def print_summary(results: Results) -> None:
         "bound": [
             spell_number(row.bound) + " (expected)" * (row.bound_kind == "expected") for row in rows
         ],
+        "growth": [_spell_growth(row) for row in rows],
         "diverged": [f"{row.diverged} of {row.runs}" for row in rows],
     }
-    print_table(columns, text=("learner", "problem", "best setting"))
+    print_table(columns, text=("learner", "problem", "best setting", "growth"))
 
-    print("\nMeans over seeds at the last round, ± a 95% interval.")
-    if frame["setting"].any():
-        print("The best setting is picked on these same seeds, which flatters it.")
-    if len(frame) > _MOST_ROWS:
-        print(f"{len(frame) - _MOST_ROWS} more rows are not shown. `olo export` has them all.")
-    for note in dict.fromkeys(filter(None, map(_footnote, rows))):
-        print(note)
+
+def _print_risks(frame: pd.DataFrame) -> None:
+    """Two rows for each learner and problem: its last iterate, and its averaged one."""
+    iterates = {"last": "", "averaged": "averaged_"}
+    rows = [(row, iterate) for row in frame.to_dict("records") for iterate in iterates]
+    columns = {
+        "learner": [row["learner"] for row, _ in rows],
+        "problem": [row["problem"].replace(", ", "\n") for row, _ in rows],
+        "iterate": [iterate for _, iterate in rows],
+    }
+    for name in filter(frame.__contains__, RISKS):
+        columns[name.replace("held_out_", "held-out ")] = [
+            spell_interval(row[iterates[iterate] + name], row[f"{iterates[iterate]}{name}_margin"])
+            for row, iterate in rows
+        ]
+    print_table(columns, text=("learner", "problem", "iterate"))
+
+
+def _spell_growth(row: Any) -> str:
+    if not row.rate:
+        return ""
+    margin = "" if math.isnan(row.exponent_margin) else f" ± {row.exponent_margin:.2f}"
+    return f"{row.rate}: {row.exponent:z.2f}{margin}"
 
 
 def _footnote(row: Any) -> str | None:
