@@ -12,7 +12,6 @@ from rich.table import Table
 
 from olo_jax.report.selection import Results, learners_in
 
-
 # Control codes, and the marks that turn the direction of writing. A line break is harmless.
 _UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 
