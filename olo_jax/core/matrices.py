@@ -14,7 +14,7 @@ def rows_in(problem: Problem, given: int | None) -> int:
         if problem.dim % given:
             raise InputError(f"rows must divide the dimension, {problem.dim}, got {given}.")
         return given
-    shape = getattr(problem.context, "shape", ())
+    shape: tuple[int, ...] = getattr(problem.context, "shape", ())
     if shape and shape[-1] < problem.dim:
         # One matrix of features, or a vector of them with a column of weights for each class.
         is_matrix = len(shape) == 2 and problem.cost.features.ndim == 1

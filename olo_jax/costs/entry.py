@@ -15,7 +15,7 @@ class Entry(LinearModel):
     """
 
     _: KW_ONLY
-    index: Array  # type: ignore[misc]
+    index: Array
 
     def predict(self, point: Array) -> Array:
         return point[self.index]

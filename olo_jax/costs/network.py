@@ -58,8 +58,8 @@ class Network(Cost):
     """
 
     architecture: Architecture = fields.static()
-    features: Array
-    loss: Loss
+    features: Array  # type: ignore[misc]
+    loss: Loss  # type: ignore[misc]
     shares: Array | None = None
     l2: Scalar | None = None
     masks: tuple[Array, ...] | None = None

@@ -1,3 +1,4 @@
+import functools
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -125,7 +126,7 @@ def _shift(point: Array, weights: Array, radius: Scalar) -> Array:
 def _shift_jvp(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
     """Differentiates the equation, since reverse mode cannot pass through the loop."""
     (_, weights, radius), shift = primals, _shift(*primals)
-    z, dz = jax.jvp(lambda *given: _shrunk(*given, shift), primals[:2], tangents[:2])
+    z, dz = jax.jvp(functools.partial(_shrunk, shift=shift), primals[:2], tangents[:2])
     slope = jnp.where(shift > 0, (z**2 / (weights + shift)).sum(), 0)
     return shift, safe_divide(z @ dz - radius * tangents[2], slope)
 

@@ -4,9 +4,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from olo_jax import schedules
-from olo_jax.core import Domain, Guarantee, Learner, Round, Schedule, Total, fields
-from olo_jax.domains import Simplex
-from olo_jax.errors import InputError
+from olo_jax.core import Domain, Guarantee, Learner, Round, Schedule, Total
+from olo_jax.learners.experts import prior_checks, simplex_only
 from olo_jax.learners.steps import Steps
 
 
@@ -33,14 +32,7 @@ class Hedge(Learner[HedgeState], kind="hedge"):
     """
 
     step_size: Schedule = schedules.step_size(schedules.Power())
-    domain: Domain = fields.part(Domain, Simplex())
-
-    def setup(self) -> None:
-        if not isinstance(self.domain, Simplex):
-            raise InputError(
-                f"plays only on the simplex, got the domain {self.domain}. "
-                'Give it the domain of kind "simplex", or use "ogd" on this one.'
-            )
+    domain: Domain = simplex_only()
 
     def init(self, start: Array, key: Array | None = None) -> HedgeState:
         dtype = start.dtype
@@ -58,9 +50,6 @@ class Hedge(Learner[HedgeState], kind="hedge"):
         return HedgeState(state.prior, state.lag.add(grad - leader), steps, paid)
 
     def guarantee(self, state: HedgeState, comparator: Array) -> Guarantee:
-        least = jnp.min(state.prior)
-        checks = state.steps.checks() | {
-            "an expert starts with no weight": least > 0,
-            "the comparator is outside the domain": self.domain.contains(comparator),
-        }
-        return Guarantee(-jnp.log(least) / state.steps.smallest + state.paid.value / 8, checks)
+        checks = state.steps.checks() | prior_checks(state.prior, self.domain.contains(comparator))
+        reach = -jnp.log(state.prior.min()) / state.steps.smallest
+        return Guarantee(reach + state.paid.value / 8, checks)

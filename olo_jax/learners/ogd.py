@@ -4,11 +4,22 @@ import jax.numpy as jnp
 from jax import Array
 
 from olo_jax import schedules
-from olo_jax.core import Domain, Guarantee, Learner, Problem, Round, Schedule, Total, fields
+from olo_jax.core import (
+    ComparatorPath,
+    Domain,
+    Guarantee,
+    Learner,
+    Problem,
+    Round,
+    Schedule,
+    Total,
+    fields,
+)
 from olo_jax.core.numerics import slack
 from olo_jax.domains import Unconstrained
 from olo_jax.errors import within
 from olo_jax.learners.steps import Steps
+from olo_jax.learners.tracking import descent_guarantee
 
 
 class OGDState(NamedTuple):
@@ -26,7 +37,8 @@ class OGD(Learner[OGDState], kind="ogd"):
         R <= D^2 / (2 eta_n) + (1/2) sum eta_t |g_t|^2.
 
     With steps 1/(H t) on H-strongly convex costs the first term drops out, on any domain. The
-    schedules "convex" and "strongly_convex" are the steps that these bounds call for.
+    schedules "convex" and "strongly_convex" are the steps that these bounds call for. Against a
+    comparator that moves along a path of length P, `D^2` becomes `D^2 + 2 D P`.
 
     >>> learner = OGD(step_size=0.5)
     >>> state = learner.update(learner.init(jnp.zeros(2)), jnp.array([1.0, -2.0]))
@@ -74,3 +86,6 @@ class OGD(Learner[OGDState], kind="ogd"):
             "the comparator is outside the domain": self.domain.contains(comparator),
         }
         return Guarantee((jnp.where(state.matched, 0, reach) + state.paid.value) / 2, checks)
+
+    def dynamic_guarantee(self, state: OGDState, path: ComparatorPath) -> Guarantee:
+        return descent_guarantee(self.domain, state.point.size, state.steps, state.paid.value, path)

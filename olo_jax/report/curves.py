@@ -52,8 +52,7 @@ def draw_curves(
             low, high = mean - curve.margin, mean + curve.margin
             ax.fill_between(x, low, high, color=colour, alpha=0.4 / (1 + len(shown)) ** 0.7, lw=0)
             # Hollow markers tell apart the companions of two curves that share a colour.
-            hollow = look | {"fillstyle": "none", "markevery": [len(x) - 1]}
-            ax.plot(x, curve.dashed, "--", lw=0.9, **hollow)
+            ax.plot(x, curve.dashed, "--", lw=0.9, fillstyle="none", markevery=[-1], **look)
         else:
             ax.plot(x, mean, label=label, ls="none", **look)
     companions = np.concatenate([[], *(curve.dashed for curve in shown if curve.joined)])

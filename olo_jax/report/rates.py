@@ -10,7 +10,7 @@ from scipy.special import stdtrit
 
 from olo_jax.report.selection import Results, best_settings, spell
 
-_RATES = {"log n": np.log, "sqrt(n)": np.sqrt, "n": np.asarray}
+_RATES = {"log n": np.log, "sqrt(n)": np.sqrt, "n": np.positive}
 _RESAMPLES = 1000
 _AGREEMENT = 0.9  # The share of the resamples that must pick a rate for it to be named.
 _FLAT = 0.02  # log n has a larger exponent at any horizon that can be played.
