@@ -1,6 +1,6 @@
 """One update of a million parameters, by each coordinate-wise learner and by `optax.adam`.
 
-A step is one compiled call that updates and applies, with its buffers donated, as in training.
+It is timed in two forms: `update` alone, and updating and applying in place, as in training.
 The rate counts parameters. Different algorithms reach different points, so the race checks only
 that as many coordinates moved downhill. The target for Adam's "Time / ours" is 1 / 1.2 or more.
 """
@@ -23,11 +23,27 @@ OURS = {
     "adam": olo.to_optax(olo.learners.Adam()),
     "amsgrad": olo.optimizers.amsgrad(),
     "burkholder_diagonal": olo.optimizers.burkholder_diagonal(),
+    "burkholder_quadratic": olo.optimizers.burkholder_quadratic(),
+    "burkholder_zigzag": olo.optimizers.burkholder_zigzag(),
     "kt per coordinate": olo.optimizers.kt(per_coordinate=True),
 }
 
 
-def contestant(optimizer, grads):
+def alone(optimizer, grads):
+    update = jax.jit(optimizer.update)
+
+    def run():
+        params = [jnp.zeros(shape) for shape in SHAPES]
+        state = first = optimizer.init(params)
+        for _ in range(STEPS - 1):
+            _, state = update(grads, state, params)
+        jax.block_until_ready(state)
+        return downhill(update(grads, first, params)[0], grads)
+
+    return run
+
+
+def in_place(optimizer, grads):
     @functools.partial(jax.jit, donate_argnums=(0, 1))
     def step(params, state, grads):
         updates, state = optimizer.update(grads, state, params)
@@ -38,15 +54,20 @@ def contestant(optimizer, grads):
         state = optimizer.init(params)
         for _ in range(STEPS):
             params, state = step(params, state, grads)
-        return np.array([np.sum(p * g < 0) for p, g in zip(params, grads, strict=True)])
+        return downhill(params, grads)
 
     return run
+
+
+def downhill(moves, grads):
+    return np.array([np.sum(move * grad < 0) for move, grad in zip(moves, grads, strict=True)])
 
 
 def workloads():
     rng = np.random.default_rng(0)
     grads = [jnp.asarray(rng.normal(size=shape), jnp.float32) for shape in SHAPES]
-    adam = contestant(optax.adam(1e-3), grads)
-    for name, optimizer in OURS.items():
-        contestants = {f"olo {name}": contestant(optimizer, grads), "optax.adam": adam}
-        yield Workload("Update of 1M parameters", STEPS * 10**6, contestants)
+    for title, form in {"Update alone": alone, "Update in place": in_place}.items():
+        adam = form(optax.adam(1e-3), grads)
+        for name, optimizer in OURS.items():
+            contestants = {f"olo {name}": form(optimizer, grads), "optax.adam": adam}
+            yield Workload(f"{title}, 1M parameters", STEPS * 10**6, contestants)

@@ -22,6 +22,7 @@ UNTUNED = {
     "optax dadapt_adamw": optax.contrib.dadapt_adamw(),
     "optax dog": optax.contrib.dog(),
     "optax dowg": optax.contrib.dowg(),
+    "optax mechanize(adam)": optax.contrib.mechanize(optax.adam(1.0)),
     "optax prodigy": optax.contrib.prodigy(),
     "olo adagrad_norm": olo.optimizers.adagrad_norm(),
     "olo burkholder_diagonal": olo.optimizers.burkholder_diagonal(),

@@ -1,7 +1,7 @@
 """Online learners as optax optimizers: `to_optax` for any of them, and ready factories."""
 
 from olo_jax.optimizers.bridge import to_optax
-from olo_jax.optimizers.parameter_free import (
+from olo_jax.optimizers.centred import (
     burkholder_diagonal,
     burkholder_experts,
     burkholder_matrix,

@@ -1,9 +1,10 @@
 """A learner as an optax transformation."""
 
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 
@@ -17,7 +18,6 @@ from olo_jax.optimizers.moves import Step, first_fields, move
 from olo_jax.optimizers.refusals import check_dtypes, check_memory, check_needs
 
 _MEMORY_LIMIT = 1e9
-Rate: TypeAlias = Any  # A number, one of our schedules, or any function of the count.
 
 
 def to_optax(
@@ -56,13 +56,20 @@ class LearnerState(NamedTuple):
     remainders: optax.Params | None
 
 
+def _seed_or_key(value: Any) -> Any:
+    fields.require(isinstance(value, int | np.integer | np.ndarray | Array))
+    return value
+
+
 class Optimizer(Component):
+    """The keys are those of `to_optax`."""
+
     learner: Learner = fields.part(Learner)
     # Multiplies each move, for a learner that has no step size of its own.
     learning_rate: Schedule | None = schedules.step_size(None)
     per_leaf: bool = fields.flag(False)
     horizon: int | None = fields.count(None)
-    key: Any = 0
+    key: Any = fields.Key("a seed or a random key", _seed_or_key).field(0)
     memory_limit: float | None = fields.number(None, above=0)
     sees_loss: Any = fields.derived(static=True)
 

@@ -5,14 +5,18 @@
 
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import optax
 from jax import Array
 from optax import GradientTransformationExtraArgs
 
 from olo_jax import learners, schedules
 from olo_jax.core import Domain, Learner, Round, Scalar, Schedule, fields
+from olo_jax.core.numerics import safe_divide
 from olo_jax.domains import Unconstrained
-from olo_jax.optimizers.bridge import Rate, to_optax
+from olo_jax.optimizers.bridge import to_optax
+from olo_jax.optimizers.rates import Rate, as_schedule
 
 
 def ogd(
@@ -22,7 +26,7 @@ def ogd(
     per_leaf: bool = False,
 ) -> GradientTransformationExtraArgs:
     """Gradient descent with a projection after each step: `learners.OGD`."""
-    return to_optax(learners.OGD(learning_rate, domain), per_leaf=per_leaf)
+    return to_optax(learners.OGD(as_schedule(learning_rate), domain), per_leaf=per_leaf)
 
 
 def amsgrad(
@@ -36,7 +40,7 @@ def amsgrad(
     per_leaf: bool = False,
 ) -> GradientTransformationExtraArgs:
     """`learners.AMSGrad`, in Reddi's form, which has a bound. "optax" is `optax.amsgrad`."""
-    learner = learners.AMSGrad(learning_rate, domain, b1, b2, eps, variant)
+    learner = learners.AMSGrad(as_schedule(learning_rate), domain, b1, b2, eps, variant)
     return to_optax(learner, per_leaf=per_leaf)
 
 
@@ -47,7 +51,7 @@ def adagrad_norm(
     per_leaf: bool = False,
 ) -> GradientTransformationExtraArgs:
     """Steps of `learning_rate / sqrt(sum |g|^2)`. A good rate is the distance to be travelled."""
-    learner = learners.AdaGrad(learning_rate, domain, variant="norm")
+    learner = learners.AdaGrad(as_schedule(learning_rate), domain, variant="norm")
     return to_optax(learner, per_leaf=per_leaf)
 
 
@@ -57,8 +61,19 @@ def exponentiated_gradient(
     """Weights on the simplex, proportional to `start * exp(-learning_rate * sum g)`.
 
     This is `learners.Hedge`: a schedule multiplies the whole sum, not only the latest gradient.
+    A weight that starts at 0 or below stays at 0, unless all do: then they start equal.
     """
-    return to_optax(learners.Hedge(learning_rate), per_leaf=per_leaf)
+    hedge = to_optax(learners.Hedge(as_schedule(learning_rate)), per_leaf=per_leaf)
+
+    def shares(tree: Any) -> Any:
+        weights = jax.tree.map(lambda x: jnp.maximum(x, jnp.float32(0)), tree)
+        return optax.tree.scale(safe_divide(1, optax.tree.sum(weights)), weights)
+
+    # A projection on the simplex would zero the smaller weights, and for good.
+    def init(params: optax.Params) -> optax.OptState:
+        return hedge.init(jax.tree.map(shares, params) if per_leaf else shares(params))
+
+    return GradientTransformationExtraArgs(init, hedge.update)
 
 
 def ons(
@@ -70,7 +85,7 @@ def ons(
     memory_limit: float | None = None,
 ) -> GradientTransformationExtraArgs:
     """The online Newton step, `-learning_rate (eps I + sum g g^T)^-1 g`: gamma is 1 / the rate."""
-    learner = _ScheduledONS(learning_rate, eps, domain)
+    learner = ScheduledONS(as_schedule(learning_rate), eps, domain)
     return to_optax(learner, per_leaf=per_leaf, memory_limit=memory_limit)
 
 
@@ -79,7 +94,9 @@ class _Counted(NamedTuple):
     inner: Any
 
 
-class _ScheduledONS(Learner[_Counted]):
+class ScheduledONS(Learner[_Counted]):
+    """ONS with `gamma = 1 / step_size`."""
+
     step_size: Schedule = schedules.step_size()
     eps: Scalar = fields.number(above=0)
     domain: Domain = fields.part(Domain)

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 
+from olo_jax.errors import InputError
 from olo_jax.optimizers.lean import Fields, Lean
 
 
@@ -40,8 +41,14 @@ def grouped(leans: Sequence[Lean], tree: Any) -> list[Any]:
     """Each block's leaves of a tree like the parameters, or None for each if the tree is None."""
     if tree is None:
         return [None] * len(leans)
-    leaves = iter(jax.tree.leaves(tree))
-    return [list(itertools.islice(leaves, len(lean.block.shapes))) for lean in leans]
+    leaves = jax.tree.leaves(tree)
+    if [leaf.shape for leaf in leaves] != [shape for lean in leans for shape in lean.block.shapes]:
+        raise InputError(
+            "the gradients, the parameters and the state do not have the same shapes. Give "
+            "`update` the state that `init` made from these parameters."
+        )
+    rest = iter(leaves)
+    return [list(itertools.islice(rest, len(lean.block.shapes))) for lean in leans]
 
 
 def _is_shared(leans: Sequence[Lean], field: int) -> bool:

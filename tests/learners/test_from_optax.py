@@ -15,6 +15,7 @@ from olo_jax.domains import Ball, Box
 from olo_jax.learners import OGD, Optax
 from olo_jax.learners.optax_names import REFUSED, optimizers
 from olo_jax.schedules import Power
+from tests.optimizers.factories import unoptimized
 
 GRADS = np.random.default_rng(0).normal(0.3, 1, (12, 2))
 PARABOLA = Quadratic(jnp.array([-3.0, 1.0]), 1.0, 5.0)  # |w - (3, -1)|^2 / 2
@@ -145,7 +146,7 @@ def test_every_optimizer_runs_in_a_sweep_or_is_refused(name):
     swept = [key for key, value in learner.hyper.with_defaults().items() if type(value) is float]
     axes = {f"learner.hyper.{key}": [learner.hyper.with_defaults()[key]] for key in swept}
     game = olo.Game(learner, TINY, "none")
-    with mock.patch("olo_jax.engine.native.can_compile", return_value=False):
+    with unoptimized(), mock.patch("olo_jax.engine.native.can_compile", return_value=False):
         result = olo.sweep(game, axes, rounds=4, checkpoints="all", layout="stacked")
     first, *_, last = np.diff(result.loss.values.ravel(), prepend=0)
     assert last < first

@@ -1,5 +1,6 @@
 """Every factory, and a small problem for all of them."""
 
+import contextlib
 import functools
 
 import jax
@@ -12,8 +13,6 @@ from olo_jax.domains import Ball
 
 FACTORIES = {name: getattr(optimizers, name) for name in optimizers.__all__ if name != "to_optax"}
 FACTORIES["ogd"] = functools.partial(optimizers.ogd, domain=Ball(2.0))
-# `inject_hyperparams` rounds to float32, which would change 1 - 0.999 in its fifth digit.
-FACTORIES["amsgrad"] = functools.partial(optimizers.amsgrad, b2=1 - 2**-10)
 FACTORIES["kt_per_coordinate"] = functools.partial(optimizers.kt, per_coordinate=True)
 
 # Both lie on the simplex, so that exponentiated gradient can take part.
@@ -21,8 +20,16 @@ START = {"b": np.float32([0.25, 0.25]), "w": np.float32([[0.125, 0.125], [0.125,
 TARGET = {"b": np.float32([0.1, 0.3]), "w": np.float32([[0.3, 0.05], [0.2, 0.05]])}
 
 
-# These programs run for microseconds, so optimizing them is time lost.
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+@contextlib.contextmanager
+def unoptimized():
+    """For programs that run for microseconds, so that optimizing them is time lost."""
+    name = "jax_disable_most_optimizations"
+    before = jax.config.read(name)
+    jax.config.update(name, True)
+    try:
+        yield
+    finally:
+        jax.config.update(name, before)
 
 
 def gradient(params):

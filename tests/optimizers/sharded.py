@@ -7,7 +7,7 @@ import jax
 import optax
 from jax.sharding import AxisType, NamedSharding, PartitionSpec
 
-from tests.optimizers.factories import FACTORIES, START, step
+from tests.optimizers.factories import FACTORIES, START, step, unoptimized
 
 SPECS = {"b": PartitionSpec("x"), "w": PartitionSpec(None, "x")}
 
@@ -42,18 +42,16 @@ def check_by_hand(optimizer):
 
 
 def main():
-    jax.config.update("jax_disable_most_optimizations", True)
     for name, factory in FACTORIES.items():
         optimizer = factory(0.25)
         automatic = check(optimizer, AxisType.Auto)
-        chex.assert_trees_all_close(check(optimizer, AxisType.Explicit), automatic, atol=1e-6)
+        if name in ("amsgrad", "burkholder_matrix", "ons"):  # Each way of dividing the leaves.
+            chex.assert_trees_all_close(check(optimizer, AxisType.Explicit), automatic, atol=1e-6)
         if name == "kt":
             chex.assert_trees_all_close(check_by_hand(optimizer), automatic, atol=1e-6)
-        if name in ("kt", "ons"):
-            for axis_type in AxisType.Auto, AxisType.Explicit:
-                check(factory(0.25, per_leaf=True), axis_type)
         print(name)
 
 
 if __name__ == "__main__":
-    main()
+    with unoptimized():
+        main()

@@ -15,18 +15,10 @@ from flax import nnx, serialization
 from flax.training.train_state import TrainState
 
 from tests.conftest import ROOT
-from tests.optimizers.factories import (
-    FACTORIES,
-    START,
-    TARGET,
-    fresh,
-    gradient,
-    quick_jit,
-    step,
-    train,
-)
+from tests.optimizers.factories import FACTORIES, START, TARGET, fresh, gradient, step
 
 RATE, STEPS = 0.25, 3
+SCHEDULE = optax.linear_schedule(RATE, RATE / 2, 3000, transition_begin=STEPS)
 close = functools.partial(chex.assert_trees_all_close, rtol=1e-5, atol=1e-6)
 
 
@@ -41,9 +33,9 @@ class Subject(NamedTuple):
 @pytest.fixture(scope="module", params=FACTORIES)
 def subject(request):
     factory, traces = FACTORIES[request.param], []
-    optimizer = factory(RATE)
+    optimizer = factory(SCHEDULE)
 
-    @functools.partial(quick_jit, donate_argnums=(0, 1))
+    @functools.partial(jax.jit, donate_argnums=(0, 1))
     def compiled(params, state):
         traces.append(None)
         return step(optimizer, params, state, value=1.0, unheard_of="anything")
@@ -86,42 +78,37 @@ def test_dtypes_are_stable_and_the_state_is_float32(subject, b, w, grads):
 
 
 def test_wrappers_change_nothing_that_they_should_not(subject):
-    optimizer, both = subject.optimizer, {"ours": START, "other": START}
+    """They are nested, since a program for each would take five times as long to compile."""
+    injected = optax.inject_hyperparams(subject.factory)(lambda count: RATE)
+    chained = optax.chain(optax.scale(0.5), injected)
+    masked = optax.masked(chained, {"trained": {"ours": True, "unmasked": False}, "frozen": False})
+    parts = {"trained": masked, "frozen": optax.set_to_zero()}
+    partition = optax.partition(parts, {name: name for name in parts})
+    optimizer = optax.apply_if_finite(optax.MultiSteps(partition, 2).gradient_transformation(), 5)
+    # Each pair of gradients has twice the true one as its mean, and one is to be skipped.
+    factors = jnp.array([1, jnp.nan, 3] + [2, 2] * (STEPS - 1))
 
-    def nested(params):
-        return {name: gradient(part) for name, part in params.items()}
+    def scaled_step(carry, factor):
+        def grad(params):
+            ours = optax.tree.scale(factor, gradient(params["trained"]["ours"]))
+            return {"trained": {"ours": ours, "unmasked": 1.0}, "frozen": 1.0}
 
-    def run():
-        chained = optax.chain(optax.scale(2.0), optax.scale(0.5), optimizer)
-        inner = optax.inject_hyperparams(subject.factory)(lambda count: RATE)
-        masked = optax.masked(optimizer, {"ours": True, "other": False})
-        parts = {"ours": inner, "other": optax.set_to_zero()}
-        partition = optax.partition(parts, {name: name for name in parts})
-        batch = jax.tree.map(lambda x, y: jnp.stack([x, y]), START, TARGET)
-        mapped = jax.vmap(lambda params: train(chained, params, STEPS))(batch)
-        return {
-            "vmap of a chain": jax.tree.map(lambda x: x[0], mapped),
-            "masked": train(masked, both, STEPS, nested)["ours"],
-            "inject_hyperparams in a partition": train(partition, both, STEPS, nested)["ours"],
-            "MultiSteps": train(optax.MultiSteps(optimizer, 2), START, 2 * STEPS),
-            "apply_if_finite": skipping_a_bad_step(optax.apply_if_finite(optimizer, 5)),
-        }
+        return step(optimizer, *carry, grad), None
 
-    def skipping_a_bad_step(guarded):
-        def scaled(carry, by):
-            return step(guarded, *carry, lambda p: optax.tree.scale(by, gradient(p))), None
+    def run(ours):
+        params = {"trained": {"ours": ours, "unmasked": jnp.zeros(())}, "frozen": jnp.zeros(())}
+        return jax.lax.scan(scaled_step, (params, optimizer.init(params)), factors)[0][0]
 
-        factors = jnp.ones(STEPS + 1).at[1].set(jnp.nan)
-        return jax.lax.scan(scaled, (START, guarded.init(START)), factors)[0][0]
-
-    results = quick_jit(run)()
-    close(results, dict.fromkeys(results, subject.expected))
+    batch = jax.tree.map(lambda x, y: jnp.stack([x, y]), START, TARGET)
+    reached = jax.tree.map(lambda x: x[0], jax.device_get(jax.jit(jax.vmap(run))(batch)))
+    close(reached, {"trained": {"ours": subject.expected, "unmasked": STEPS}, "frozen": 0})
 
 
 def test_it_converges_on_a_parabola(subject):
-    optimizer = subject.factory(optax.linear_schedule(RATE, RATE / 2, 3000))
-    reached = quick_jit(lambda: train(optimizer, START, 3000))()
-    chex.assert_trees_all_close(reached, TARGET, atol=0.01)
+    params, state = fresh(), subject.optimizer.init(fresh())
+    for _ in range(3000):
+        params, state = subject.step(params, state)
+    chex.assert_trees_all_close(params, TARGET, atol=0.01)
 
 
 class Model(nnx.Module):
@@ -137,13 +124,9 @@ def test_flax_trains_with_it(subject):
     def loss(model):
         return sum(optax.l2_loss(getattr(model, name)[...], TARGET[name]).sum() for name in START)
 
-    @nnx.jit
-    def both(state, model, optimizer):
-        optimizer.update(model, nnx.grad(loss)(model))
-        return state.apply_gradients(grads=gradient(state.params))
-
     for _ in range(STEPS):
-        state = both(state, model, optimizer)
+        optimizer.update(model, nnx.grad(loss)(model))
+        state = state.apply_gradients(grads=gradient(state.params))
     close(state.params, {"b": model.b[...], "w": model.w[...]}, subject.expected)
 
 

@@ -1,3 +1,5 @@
+from unittest import mock
+
 import chex
 import jax
 import jax.numpy as jnp
@@ -8,14 +10,16 @@ from jax.flatten_util import ravel_pytree
 
 import olo_jax as olo
 from olo_jax import learners, optimizers, potentials, schedules
-from olo_jax.core import Learner, Problem, Round
-from olo_jax.core.adversary import seed_keys
+from olo_jax.core import Learner, Problem, Quadratic, Round
 from olo_jax.core.tracing import nested_equations
 from olo_jax.domains import Ball, Box, NuclearBall
+from olo_jax.engine.game import problem_of
 from olo_jax.learners import KT, OGD, Burkholder
-from tests.optimizers.factories import START, fresh, quick_jit, train
+from tests.learners.test_contract import CASES
+from tests.optimizers.factories import FACTORIES, START, fresh, train
 
 GRADS = np.random.default_rng(0).uniform(-0.3, 0.4, (20, 6)).astype(np.float32)
+STREAM = olo.streams.LinearCosts(GRADS)
 FLAT = np.concatenate([x.ravel() for x in START.values()])
 
 
@@ -28,7 +32,7 @@ def through_optax(optimizer, grads=GRADS, start=START):
         updates, state = optimizer.update(unravel(grad), state, params)
         return (optax.apply_updates(params, updates), state), flat
 
-    return quick_jit(lambda: jax.lax.scan(step, (start, optimizer.init(start)), grads)[1])()
+    return jax.jit(lambda: jax.lax.scan(step, (start, optimizer.init(start)), grads)[1])()
 
 
 def directly(learner, grads=GRADS, start=FLAT):
@@ -38,45 +42,50 @@ def directly(learner, grads=GRADS, start=FLAT):
         return learner.update(state, grad), learner.predict(state)
 
     first = lambda: learner.init(jnp.asarray(start), jax.random.key(0))  # noqa: E731
-    return quick_jit(lambda: jax.lax.scan(step, first(), grads)[1])()
+    return jax.jit(lambda: jax.lax.scan(step, first(), grads)[1])()
 
 
-@pytest.mark.parametrize(
-    "learner",
-    [
-        OGD(schedules.Cosine(warmup=0.2), Ball(0.5), start=FLAT),
-        learners.Hedge(start=FLAT),
-        Burkholder(potentials.ZigZag(q=3), start=FLAT),
-    ],
-    ids=lambda learner: learner.kind,
-)
-def test_the_iterates_equal_a_sweep_s(learner):
-    game = olo.Game(learner, olo.streams.LinearCosts(GRADS), "none")
-    swept = olo.sweep(game, seeds=[5], checkpoints="all", record=["iterates"]).iterate[0]
-    optimizer = olo.to_optax(learner, horizon=len(GRADS), key=seed_keys(5)[2])
-    np.testing.assert_allclose(through_optax(optimizer), swept, atol=2e-6)
-
-
-GRADIENT_ONLY = [
-    OGD(0.5, Box(FLAT - 0.1, FLAT + np.arange(6))),
-    learners.ONS(0.5, 1.0),
-    learners.FTAL(0.5, 1.0, Ball(0.5)),
-    learners.AdaGrad(0.1, Ball(0.5)),
-    learners.AMSGrad(0.1, Box(0, 0.3)),
-    learners.Adadelta(),
-    KT(),
-    KT(per_coordinate=True),
-    Burkholder(potentials.Diagonal()),
-    Burkholder(potentials.NormAdaptive()),
-    Burkholder(potentials.Experts()),
-    Burkholder(potentials.Matrix(rows=2)),
-]
-
-
-@pytest.mark.parametrize("learner", GRADIENT_ONLY, ids=lambda learner: learner.kind)
-def test_the_iterates_equal_the_learner_s_own(learner):
+def test_the_iterates_equal_a_sweep_s():
+    learner = OGD(schedules.Cosine(warmup=0.2), Ball(0.5), start=FLAT)
+    game = olo.Game(learner, STREAM, "none")
+    swept = olo.sweep(game, checkpoints="all", record=["iterates"], layout="stacked").iterate[0]
     played = through_optax(olo.to_optax(learner, horizon=len(GRADS)))
-    np.testing.assert_allclose(played, directly(learner), atol=2e-6)
+    np.testing.assert_allclose(played, swept, atol=2e-6)
+
+
+# Every registered kind has a case in the contract. The others here take paths that those do not.
+EVERY_LEARNER = {case.id: case.learner.evolve(start=None) for case in CASES} | {
+    "vector_box": OGD(0.5, Box(FLAT - 0.1, FLAT + np.arange(6))),
+    "free_ftal": learners.FTAL(0.5, 1.0),
+    "radial": Burkholder(potentials.NormAdaptive()),
+    "coin_flips": Burkholder(potentials.ZigZag(q=3)),
+}
+
+
+@pytest.mark.parametrize("name", EVERY_LEARNER)
+def test_every_learner_plays_as_in_a_game_of_gradients_or_is_refused_by_both(name):
+    learner, key = EVERY_LEARNER[name], jax.random.key(5)
+    try:
+        game = olo.Game(learner, STREAM, "none").bind(problem_of(STREAM, len(GRADS)))
+    except olo.InputError:
+        with pytest.raises(olo.InputError, match="needs the context, that is each round's"):
+            olo.to_optax(learner)
+        return
+
+    def play(state, grad):
+        state, _, seen, *_ = game.play_round(state, None, (None, Quadratic(grad)))
+        return state, seen.action
+
+    @jax.jit
+    def both():
+        start = game.start()
+        optimizer = olo.to_optax(learner, horizon=len(GRADS), key=key)
+        played = through_optax(optimizer, start=ravel_pytree(START)[1](start))
+        return played, jax.lax.scan(play, game.learner.init(start, key), GRADS)[1]
+
+    played, expected = both()
+    # Round 1 is the caller's: a bandit would have drawn an arm.
+    np.testing.assert_allclose(played[1:], expected[1:], atol=3e-6)
 
 
 def test_per_leaf_gives_each_leaf_a_learner_and_each_matrix_its_shape():
@@ -145,17 +154,22 @@ def test_sums_of_bfloat16_gradients_reach_1000():
 
 @pytest.mark.parametrize(
     "optimizer",
-    [optimizers.kt(), optimizers.kt(0.01, per_coordinate=True), olo.to_optax(KT(1e-4, 4.0))],
+    [
+        optimizers.kt(),
+        optimizers.kt(per_coordinate=True),
+        optimizers.burkholder_norm_adaptive(),
+        olo.to_optax(KT(1e-4, 4.0)),
+    ],
 )
 def test_a_parameter_free_learner_moves_in_bfloat16(optimizer):
-    reached = quick_jit(lambda x: train(optimizer, x, 2000, lambda x: x - 3))(jnp.bfloat16(1))
+    reached = jax.jit(lambda x: train(optimizer, x, 5000, lambda x: x - 3))(jnp.bfloat16(1))
     assert reached.dtype == jnp.bfloat16
     assert float(reached) == pytest.approx(3, abs=0.1)
 
 
 def test_moves_too_small_for_bfloat16_add_up():
     optimizer = optimizers.burkholder_quadratic(1e-3)
-    assert quick_jit(lambda x: train(optimizer, x, 500, jnp.ones_like))(jnp.bfloat16(2)) == 1.5
+    assert jax.jit(lambda x: train(optimizer, x, 500, jnp.ones_like))(jnp.bfloat16(2)) == 1.5
 
 
 def test_a_parameter_free_learner_moves_around_the_initial_weights():
@@ -181,6 +195,54 @@ def test_coordinatewise_learners_keep_the_leaves_apart_and_store_no_more_than_th
     equations = jax.make_jaxpr(optimizer.update)(START, state, START).eqns
     results = [v for top in equations for e in (top, *nested_equations(top)) for v in e.outvars]
     assert max(v.aval.size for v in results) == START["w"].size
+
+
+def test_the_state_is_laid_out_like_the_parameters():
+    optimizer = optimizers.amsgrad(DECAY)
+    state = optimizer.init(START)
+    names = optax.tree.map_params(optimizer, lambda _, name: name, state, {"b": "B", "w": "W"})
+    assert names.learner.peak == names.learner.moments.first == {"b": "B", "w": "W"}
+    assert names.learner.steps.taken.shape == ()  # One for all leaves.
+    with pytest.raises(olo.InputError, match="do not have the same shapes"):
+        optimizer.update({"b": START["b"]}, state)
+
+
+def test_a_mask_may_leave_no_parameters():
+    optimizer = optax.masked(optimizers.kt(), {"b": False, "w": False})
+    chex.assert_trees_all_equal(optimizer.update(START, optimizer.init(START))[0], START)
+
+
+def test_a_loop_without_jit_traces_its_step_once():
+    def step():
+        optimizer = optimizers.ogd(next(rates), Ball())  # As `inject_hyperparams` would make it.
+        return optimizer.update(START, optimizer.init(START), START)[0]["b"][0]
+
+    rates = iter([0.5, 0.25])
+    assert step() == -0.125
+    with mock.patch.object(OGD, "update", side_effect=AssertionError("traced again")):
+        assert step() == -0.0625
+
+
+@pytest.mark.parametrize(
+    ("start", "shares"), [([1, 2, 5, 0], [0.125, 0.25, 0.625, 0]), ([0, 0, 0, 0], [0.25] * 4)]
+)
+def test_exponentiated_gradient_starts_from_the_shares_of_the_weights(start, shares):
+    optimizer, weights = optimizers.exponentiated_gradient(), jnp.array(start, float)
+    update, _ = optimizer.update(jnp.zeros(4), optimizer.init(weights), weights)
+    np.testing.assert_allclose(weights + update, shares, atol=1e-6)
+
+
+def test_a_known_lipschitz_bound_scales_the_gradients():
+    matrix = {"w": START["w"]}
+    played = through_optax(optimizers.burkholder_matrix(lipschitz=8), 8 * GRADS[:, 2:], matrix)
+    expected = directly(Burkholder(potentials.Matrix(0.5, rows=2)), GRADS[:, 2:], FLAT[2:])
+    np.testing.assert_allclose(played, expected, atol=2e-6)
+
+
+@pytest.mark.parametrize("name", FACTORIES)
+def test_a_bad_rate_is_refused_by_its_name(name):
+    with pytest.raises(olo.InputError, match=r"learning_rate: .* >= 0, got -1"):
+        FACTORIES[name](-1)
 
 
 def test_a_full_matrix_is_refused_with_its_size():
@@ -229,6 +291,8 @@ class Timed(Polyak):
         (Timed(), START, "Give `horizon`"),
         (OGD(), {"steps": 3}, "got int32"),
         (OGD(0.1, Box([0, 0], 1)), START, "low has 2 entries"),
+        (OGD(0.1, NuclearBall()), START, "Pass per_leaf=True"),
+        (OGD(schedules.Constant(warmup=0.1)), START, "give it `horizon`"),
         (OGD, START, "must be a learner"),
     ],
 )

@@ -6,6 +6,8 @@ Those that assume a bound on the gradients take it as `lipschitz`. Without one, 
 divided by the largest so far, itself included.
 """
 
+from typing import Any
+
 import optax
 from jax import Array
 from optax import GradientTransformationExtraArgs
@@ -13,8 +15,9 @@ from optax import GradientTransformationExtraArgs
 from olo_jax import potentials
 from olo_jax.core import Learner, Scalar
 from olo_jax.learners import KT, Burkholder
-from olo_jax.optimizers.bridge import Optimizer, Rate
+from olo_jax.optimizers.bridge import Optimizer, to_optax
 from olo_jax.optimizers.normalized import Normalized
+from olo_jax.optimizers.rates import Rate, as_schedule
 
 # The norm-adaptive plays all but ignore the horizon, as long as it is not passed.
 _ENDLESS = 2**31 - 1
@@ -35,7 +38,7 @@ def kt(
     if initial_wealth is None:
         initial_wealth = 0.01 if per_coordinate else 1.0
     learner = _bounded(KT(initial_wealth, per_coordinate=per_coordinate), lipschitz)
-    return Optimizer(learner, learning_rate, per_leaf).transformation()
+    return _scaled(learner, learning_rate, per_leaf=per_leaf)
 
 
 def burkholder_norm_adaptive(
@@ -43,7 +46,7 @@ def burkholder_norm_adaptive(
 ) -> GradientTransformationExtraArgs:
     """`potentials.NormAdaptive` under the radial rule: it competes with points at any distance."""
     learner = _bounded(Burkholder(potentials.NormAdaptive(_ENDLESS)), lipschitz)
-    return Optimizer(learner, learning_rate, per_leaf).transformation()
+    return _scaled(learner, learning_rate, per_leaf=per_leaf)
 
 
 def burkholder_diagonal(
@@ -53,12 +56,12 @@ def burkholder_diagonal(
 
     It ignores the scale of the gradients. Its first move goes to the edge of that box.
     """
-    return Optimizer(Burkholder(potentials.Diagonal(radius)), learning_rate).transformation()
+    return _scaled(Burkholder(potentials.Diagonal(radius)), learning_rate)
 
 
 def burkholder_quadratic(learning_rate: Rate = 0.01) -> GradientTransformationExtraArgs:
     """`potentials.Quadratic`, with the rate as its eta. This is gradient descent."""
-    return Optimizer(Burkholder(potentials.Quadratic(1.0)), learning_rate).transformation()
+    return _scaled(Burkholder(potentials.Quadratic(1.0)), learning_rate)
 
 
 def burkholder_zigzag(
@@ -66,7 +69,7 @@ def burkholder_zigzag(
 ) -> GradientTransformationExtraArgs:
     """`potentials.ZigZag`, with the rate as its eta. At q = 2 it is gradient descent."""
     learner = Burkholder(potentials.ZigZag(1.0, q))
-    return Optimizer(learner, learning_rate, key=key).transformation()
+    return _scaled(learner, learning_rate, key=key)
 
 
 def burkholder_experts(
@@ -76,8 +79,8 @@ def burkholder_experts(
 
     From N equal weights that sum to 1, it plays `softmax(-sum rate g)`.
     """
-    experts = Optimizer(Burkholder(potentials.Experts(1.0)), per_leaf=per_leaf).transformation()
-    return optax.chain(optax.scale_by_learning_rate(learning_rate, flip_sign=False), experts)
+    experts = to_optax(Burkholder(potentials.Experts(1.0)), per_leaf=per_leaf)
+    return optax.chain(optax.scale_by_schedule(as_schedule(learning_rate)), experts)
 
 
 def burkholder_matrix(
@@ -90,12 +93,18 @@ def burkholder_matrix(
 ) -> GradientTransformationExtraArgs:
     """`potentials.Matrix` on each leaf, which moves by at most `radius` in nuclear norm.
 
-    A leaf's last axis is its columns. The bound needs `eta <= 2/3`.
+    A leaf's last axis is its columns. The bound needs `eta <= 2/3`, whatever `lipschitz` is.
     """
-    if lipschitz is not None:  # This potential takes no bound of its own.
-        eta = eta / Burkholder(potentials.Matrix(), lipschitz=lipschitz).lipschitz
     learner = _bounded(Burkholder(potentials.Matrix(eta, radius)), lipschitz)
-    return Optimizer(learner, learning_rate, True, memory_limit=memory_limit).transformation()
+    if lipschitz is not None:  # This potential takes its gradients as they come.
+        learner = learner.replace(potential=potentials.Matrix(eta / lipschitz, radius))
+    return _scaled(learner, learning_rate, per_leaf=True, memory_limit=memory_limit)
+
+
+def _scaled(
+    learner: Learner, learning_rate: Rate, **options: Any
+) -> GradientTransformationExtraArgs:
+    return Optimizer(learner, as_schedule(learning_rate), **options).transformation()
 
 
 def _bounded(learner: Learner, lipschitz: Scalar | None) -> Learner:
