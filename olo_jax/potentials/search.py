@@ -1,15 +1,17 @@
 """A batched search of a cube for the points where some conditions are broken the most."""
 
+import functools
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+import numpy as np
+from jax import Array
 from jax.flatten_util import ravel_pytree
 
 _GENERATIONS = 24
-_PARENTS = 8
+_PARENTS = 48
 
 
 class Probe(NamedTuple):
@@ -38,35 +40,29 @@ def worst_probes(
 
     Each generation draws half of its points afresh, and half near the worst places so far.
     """
-    centre, unravel = ravel_pytree({name: jnp.zeros(shape) for name, shape in shapes.items()})
-    size, half = centre.size, -(-batch // 2)
+    centre, unravel = ravel_pytree({name: np.zeros(shape) for name, shape in shapes.items()})
+    rng, half = np.random.default_rng(seed), -(-batch // 2)
 
-    def draw(key: Array, count: int) -> Array:
+    # A search is over in far less time than the optimiser would take.
+    @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+    def survey(points: Array) -> dict[str, tuple[Array, Probe]]:
+        probes = jax.vmap(lambda point: probe(unravel(point)))(points)
+        return {name: (found.excess, _worst(found)) for name, found in probes.items()}
+
+    def draw(count: int) -> np.ndarray:
         # Clipping puts many points on the faces, where violations tend to be.
-        return jnp.clip(jax.random.uniform(key, (count, size), float, -1.5, 1.5), -1, 1)
+        return rng.uniform(-1.5, 1.5, (count, centre.size)).clip(-1, 1)
 
-    def at(point: Array) -> dict[str, Probe]:
-        return probe(unravel(point))
-
-    def generation(carry: tuple[Array, Any], key: Array) -> tuple[tuple[Array, Any], None]:
-        parents, (noise, fresh) = carry[0], jnp.split(draw(key, 2 * half), 2)
-        steps = jnp.geomspace(1, 1e-3, half)[:, None]
-        near = jnp.clip(parents[jnp.arange(half) % len(parents)] + steps * noise, -1, 1)
-        points = jnp.concatenate([parents, near, fresh])
-        probes = jax.vmap(at)(points)
-        ranks = {name: lax.top_k(found.excess, _PARENTS)[1] for name, found in probes.items()}
-        worst = {name: _take(probes[name], rank[0]) for name, rank in ranks.items()}
-        return (points[jnp.concatenate(list(ranks.values()))], worst), None
-
-    @jax.jit
-    def search(key: Array) -> dict[str, tuple[Array, Probe]]:
-        blank = jax.tree.map(jnp.zeros_like, jax.eval_shape(at, centre))
-        first = jnp.tile(centre, (_PARENTS * len(blank), 1)), blank
-        _, worst = lax.scan(generation, first, jax.random.split(key, _GENERATIONS))[0]
-        return {name: (found.excess, found) for name, found in worst.items()}
-
-    return jax.device_get(search(jax.random.key(seed)))
+    parents, steps = draw(_PARENTS), np.geomspace(1, 1e-3, half)[:, None]
+    for _ in range(_GENERATIONS):
+        near = np.resize(parents, (half, centre.size)) + steps * draw(half)
+        points = np.concatenate([parents, near.clip(-1, 1), draw(half)])
+        found = jax.device_get(survey(points))
+        ranks = np.array([np.argsort(-excess) for excess, _ in found.values()])
+        parents = points[ranks.T.ravel()[:_PARENTS]]  # The conditions take turns.
+    return {name: (excess.max(), worst) for name, (excess, worst) in found.items()}
 
 
-def _take(tree: Any, index: Any) -> Any:
-    return jax.tree.map(lambda x: x[index], tree)
+def _worst(probes: Probe) -> Probe:
+    index = jnp.argmax(probes.excess)
+    return jax.tree.map(lambda x: x[index], probes)

@@ -10,7 +10,11 @@ import numpy as np
 from olo_jax import costs
 from olo_jax.core import Problem, Round
 
-quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+# Each of these nearly halves the time to compile. The second is not known to outlive JAX 0.10.
+_OPTIONS = {"xla_backend_optimization_level": 0}
+if jax.__version_info__ < (0, 11):
+    _OPTIONS["xla_cpu_use_fusion_emitters"] = False
+quick_jit = functools.partial(jax.jit, compiler_options=_OPTIONS)
 
 
 class Played(NamedTuple):

@@ -13,10 +13,11 @@ from tests.potentials.playing import play, quick_jit
 pytestmark = pytest.mark.usefixtures("float64")
 
 
+@quick_jit
 def mean_after(potential, x, size):
     """E U after one round whose slope is a fair sign times `size`."""
     x = jnp.array(x, float)
-    return np.mean([potential.after(potential.empty(x), x, jnp.array(a)) for a in (size, -size)])
+    return sum(potential.after(potential.empty(x), x, a) for a in (size, -size)) / 2
 
 
 def test_clipping_alone_breaks_the_bound_and_the_gated_update_keeps_it():
