@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from olo_jax.engine import Game
     from olo_jax.optimizers import to_optax
     from olo_jax.studies import compare_schedules, find_worst_case
-    from olo_jax.sweeps import load, sweep
+    from olo_jax.sweeps import load, merge, sweep
 
 __all__ = [
     "Game",
@@ -38,6 +38,7 @@ __all__ = [
     "find_worst_case",
     "learners",
     "load",
+    "merge",
     "optimizers",
     "potentials",
     "recorders",
@@ -62,6 +63,7 @@ __getattr__ = lazy_attributes(
         "domains": "olo_jax.domains",
         "learners": "olo_jax.learners",
         "load": "olo_jax.sweeps",
+        "merge": "olo_jax.sweeps",
         "optimizers": "olo_jax.optimizers",
         "potentials": "olo_jax.potentials",
         "to_optax": "olo_jax.optimizers",

@@ -1,5 +1,6 @@
 """The `olo` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
+import io
 import os
 import sys
 import warnings
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from olo_jax.cli import export, kinds, plot, run, schedules
+from olo_jax.cli import export, kinds, merge, plot, run, schedules, worst_case
 from olo_jax.errors import InputError, ResultWarning
 from olo_jax.version import __version__
 
@@ -19,6 +20,8 @@ app = typer.Typer(
 )
 app.command("run")(run.run)
 app.command("schedules")(schedules.schedules)
+app.command("worst-case")(worst_case.worst_case)
+app.command("merge")(merge.merge)
 app.command("export")(export.export)
 app.command("plot")(plot.plot)
 app.command("list")(kinds.list_kinds)
@@ -42,15 +45,21 @@ def _options(
     """Sweep online learners over streams of costs, and see their regret beside its bound."""
 
 
+def _complain(level: str, message: object) -> None:
+    from olo_jax.report.printing import printable
+
+    print(f"{level}: {printable(str(message))}", file=sys.stderr)
+
+
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("MPLBACKEND", "agg")  # Figures go to files, even where there is a screen.
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not crash a narrow locale.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ResultWarning)
-            warnings.showwarning = lambda message, *_, **__: print(
-                f"warning: {message}", file=sys.stderr
-            )
+            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
             app(arguments, prog_name="olo")
     except (InputError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
+        _complain("error", error)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -1,4 +1,3 @@
-import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -12,9 +11,9 @@ def export(
     ] = False,
 ) -> None:
     """Print the results as CSV: a row for each run, at its last round."""
-    from olo_jax.report import to_frame
+    from olo_jax.report.csv_text import csv_text
+    from olo_jax.report.export import frames
     from olo_jax.sweeps import load
 
-    to_frame(load(folder), all_rounds=all_rounds).to_csv(
-        sys.stdout, index=False, lineterminator="\n"
-    )
+    for number, frame in enumerate(frames(load(folder), all_rounds=all_rounds)):
+        typer.echo(csv_text(frame, header=number == 0).encode(), nl=False)  # UTF-8 in any locale.

@@ -5,11 +5,12 @@ from typing import Any, NamedTuple, TypeVar
 
 import olo_jax.learners
 import olo_jax.readers  # noqa: F401  (Importing a component registers its kind.)
-from olo_jax.config.tables import TableReader, axis_values, kind_of
+from olo_jax.config.tables import TableReader, kind_of
 from olo_jax.config.text import read_toml
 from olo_jax.core import Adversary, Component, Domain, Learner
-from olo_jax.engine import Game
+from olo_jax.engine import Game, Recorder
 from olo_jax.errors import InputError, unknown, within
+from olo_jax.sweeps.forms import is_form, listed
 from olo_jax.sweeps.options import Options
 from olo_jax.sweeps.plan import Plan, make_plan
 
@@ -26,6 +27,12 @@ class Experiment(NamedTuple):
 def read_experiment(path: Path) -> Experiment:
     with within(path):
         config, text = read_toml(path)
+        for table, command in [("search", "worst-case"), ("schedule", "schedules")]:
+            if table in config:
+                raise InputError(f"a config with a {table} table is for `olo {command}`.")
+        if "record" in config:
+            with within("record"):
+                config["record"] = _recorders(config["record"], path.parent)
         options = top_level(Options, config)
         games = read_games(config, path.parent)
         plans = {}
@@ -35,13 +42,22 @@ def read_experiment(path: Path) -> Experiment:
         return Experiment(plans, text)
 
 
+def _recorders(given: Any, folder: Path) -> list[Recorder]:
+    reader = TableReader(folder)
+    entries = given if isinstance(given, list) else [given]
+    recorders = [reader.component(Recorder, entry, "record") for entry in entries]
+    if reader.axes:
+        raise InputError("a recorder's keys cannot be swept. Give each of them one value.")
+    return recorders
+
+
 def top_level(cls: type[C], config: dict[str, Any], *more_tables: str) -> C:
     """The keys outside any table, as a component."""
     given = {name: value for name, value in config.items() if name not in _TABLES + more_tables}
     for name in given:
         if name not in cls.keys():  # noqa: SIM118
             raise unknown("key", name, (*_TABLES, *more_tables, *cls.keys()))
-    return cls(**{name: axis_values(x, bare_list=False) or x for name, x in given.items()})
+    return cls(**{name: listed(x) if is_form(x) else x for name, x in given.items()})
 
 
 def named_tables(config: dict[str, Any], heading: str) -> list[tuple[str, dict[str, Any]]]:

@@ -21,7 +21,8 @@ from olo_jax.studies.heat import rate_path
 from olo_jax.studies.pilot import Refined
 from olo_jax.studies.rules import Rules
 from olo_jax.studies.schedule_study import ScheduleStudy
-from olo_jax.sweeps import store
+from olo_jax.sweeps import folder, store
+from olo_jax.sweeps.forms import listed
 
 
 class _Entrant(Component, family="schedule"):
@@ -41,10 +42,10 @@ def run_schedules(
     """Runs the schedule study in a TOML file. The arguments are those of `olo.run`."""
     study, text = read_study(Path(config))
     if out is not None:
-        store.claim(Path(out), study.fingerprint(), force=force)
+        folder.claim(Path(out), study.fingerprint(), force=force)
     results = study.run(progress=progress, config_text=text)
     if out is not None:
-        store.save(results, Path(out))
+        store.write(results, Path(out) / store.FILE_NAME)
     return results
 
 
@@ -79,10 +80,10 @@ def read_study(path: Path) -> tuple[ScheduleStudy, str]:
         return ScheduleStudy(games, schedules or USUAL_SCHEDULES, rules), text
 
 
-def _variants(name: str, component: Any, axes: dict[str, list[Any]]) -> Iterator[tuple[str, Any]]:
+def _variants(name: str, component: Any, axes: dict[str, Any]) -> Iterator[tuple[str, Any]]:
     """Each combination of the axes' values enters the study under a name of its own."""
     paths = [resolve(component, path)[0] for path in axes]
-    for values in itertools.product(*axes.values()):
+    for values in itertools.product(*map(listed, axes.values())):
         chosen = dict(zip(paths, values, strict=True))
         yield (
             f"{name} ({spell(chosen)})" if chosen else name,

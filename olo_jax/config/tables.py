@@ -4,12 +4,9 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from olo_jax.core import Component, fields
 from olo_jax.errors import InputError, unknown, within
-
-_MOST_VALUES = 10**7
+from olo_jax.sweeps.forms import first_value, is_form
 
 
 class TableReader:
@@ -17,7 +14,7 @@ class TableReader:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self.axes: dict[str, list[Any]] = {}
+        self.axes: dict[str, Any] = {}
 
     def component(self, family: type[Component], table: Any, path: str) -> Any:
         """The component that a table describes, or a bare name of a kind."""
@@ -52,18 +49,22 @@ class TableReader:
     def _value(self, key: fields.Key, value: Any, path: str) -> Any:
         if key.table:
             return value  # Not a table: the component will say so.
-        values = axis_values(value, bare_list=not key.vector)
-        if values is not None:
-            self.axes[path] = [self._plain(key, entry) for entry in values]
-            return self.axes[path][0]
+        if is_form(value) or (isinstance(value, list) and not key.vector):
+            self.axes[path] = self._plain(key, value)
+            return first_value(self.axes[path])
         if key.family is not None and isinstance(value, dict | str):
             return self.component(key.family, value, path)
         return self._plain(key, value)
 
     def _plain(self, key: fields.Key, value: Any) -> Any:
-        if key is fields.PATH and isinstance(value, str):
-            return self._folder / Path(value).expanduser()
-        return value
+        """`value`, or an axis of values, with paths taken from the config's folder."""
+        if key is not fields.PATH:
+            return value
+        if isinstance(value, dict):
+            return {name: self._plain(key, entry) for name, entry in value.items()}
+        if isinstance(value, list):
+            return [self._plain(key, entry) for entry in value]
+        return self._folder / Path(value).expanduser() if isinstance(value, str) else value
 
 
 def kind_of(family: type[Component], table: Any) -> type[Component]:
@@ -87,38 +88,3 @@ def check_keys(cls: type[Component], given: dict[str, Any]) -> None:
         if name not in given and field.default is field.default_factory is dataclasses.MISSING:
             accepts = fields.key_of(field).accepts
             raise InputError(f"the key {name!r} is missing. It must be {accepts}.")
-
-
-def axis_values(value: Any, *, bare_list: bool) -> list[Any] | None:
-    """The values of an axis, or None if `value` is not written as one."""
-    if isinstance(value, dict) and "kind" not in value and len(value) == 1:
-        [(form, values)] = value.items()
-        if form in ("logspace", "linspace"):
-            values = _spaced(form, values)
-        elif form != "sweep":
-            if isinstance(values, list):
-                raise unknown("form of axis", form, ["sweep", "logspace", "linspace"])
-            return None
-    elif isinstance(value, list) and bare_list:
-        values = value
-    else:
-        return None
-    if not isinstance(values, list) or not values:
-        raise InputError(
-            f"an axis needs a list of at least one value, but it is {values or 'empty'}."
-        )
-    if any(isinstance(entry, dict) for entry in values):
-        raise InputError("an axis cannot hold tables. Write a [[learner]] for each of them.")
-    return values
-
-
-def _spaced(form: str, arguments: Any) -> list[float]:
-    try:
-        first, last, count = fields.as_floats(arguments).tolist()
-        fields.require(fields.as_count(count) <= _MOST_VALUES)
-        fields.require(form == "linspace" or min(first, last) > 0)
-    except (TypeError, ValueError):
-        ends = ", with positive ends" * (form == "logspace")
-        raise InputError(f"{form} takes [first, last, count]{ends}, got {arguments!r}.") from None
-    values = (np.geomspace if form == "logspace" else np.linspace)(first, last, int(count))
-    return [float(f"{value:.15g}") for value in values]  # So that 0.1 and 16 are just that.

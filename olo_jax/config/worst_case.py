@@ -15,6 +15,7 @@ from olo_jax.report.witness import SEQUENCE_FILE, save_sequence
 from olo_jax.studies.worst_case.api import WorstCase
 from olo_jax.studies.worst_case.options import Search
 from olo_jax.sweeps import store
+from olo_jax.sweeps.folder import claim as claim_folder
 
 
 class _TopLevel(Component):
@@ -37,7 +38,7 @@ def run_worst_case(
     results = store.gather({name: replay}, worst_case.fingerprint(), text)
     results.attrs["study"] = "worst-case"
     if out is not None:
-        store.save(results, Path(out))
+        store.write(results, Path(out) / store.FILE_NAME)
         save_sequence(results, Path(out))
     return results
 
@@ -48,7 +49,7 @@ def _claim(folder: Path, fingerprint: str, *, force: bool) -> None:
             f"{folder} holds a {SEQUENCE_FILE} of unknown origin. Choose another folder, or "
             "replace it with --force (force=True in Python)."
         )
-    store.claim(folder, fingerprint, force=force)
+    claim_folder(folder, fingerprint, force=force)
 
 
 def read_worst_case(path: Path) -> tuple[str, WorstCase, str]:

@@ -3,6 +3,7 @@
 import abc
 import copy
 import dataclasses
+import functools
 from typing import Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import jax
@@ -20,6 +21,7 @@ class Problem(NamedTuple):
     # One round's context (None if there is none) and cost, with shapes in place of arrays.
     context: Any = None
     cost: Any = None
+    adaptive: bool = False  # Whether the opponent sees the learner's play.
 
 
 @dataclass_transform(frozen_default=True, eq_default=False)
@@ -100,15 +102,21 @@ class Component(abc.ABC):  # noqa: B024
 def _register(cls: Any) -> None:
     # Not `register_dataclass`: on JAX 0.10 it lets classes that have the same fields, such as
     # Ball and L1Ball, run one another's compiled code.
-    statics = [f.name for f in dataclasses.fields(cls) if fields.key_of(f).static]
-    sources = [f.name for f in dataclasses.fields(cls) if fields.key_of(f).bulk and f.init]
-    leaves = [f.name for f in dataclasses.fields(cls) if f.name not in statics + sources]
+
+    @functools.cache  # On first use: a class that is unpickled by value has no fields yet.
+    def names() -> tuple[list[str], list[str], list[str]]:
+        statics = [f.name for f in dataclasses.fields(cls) if fields.key_of(f).static]
+        sources = [f.name for f in dataclasses.fields(cls) if fields.key_of(f).bulk and f.init]
+        leaves = [f.name for f in dataclasses.fields(cls) if f.name not in statics + sources]
+        return statics, sources, leaves
 
     def flatten(node: Component) -> tuple[list[Any], tuple[Any, ...]]:
+        statics, _, leaves = names()
         children = [(jax.tree_util.GetAttrKey(name), getattr(node, name)) for name in leaves]
         return children, tuple(getattr(node, name) for name in statics)
 
     def unflatten(structure: tuple[Any, ...], children: Any) -> Component:
+        statics, sources, leaves = names()
         node = object.__new__(cls)  # JAX passes placeholders, which would fail the checks.
         vars(node).update(dict.fromkeys(sources))
         vars(node).update(zip(statics + leaves, (*structure, *children), strict=True))

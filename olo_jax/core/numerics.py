@@ -52,7 +52,9 @@ def safe_divide(numerator: Scalar, denominator: Scalar) -> Array:
 def safe_scale(x: Array) -> Array:
     """A power of two, usually 1, that keeps the squares of `x` from overflowing or vanishing."""
     largest, reach = jnp.max(jnp.abs(x)), 2.0 ** (jnp.finfo(x.dtype).maxexp * 5 // 16)
-    scale = jnp.where(largest > reach, reach**-2, jnp.where(largest < 1 / reach, reach**2, 1))
+    # Not at 0: for a constant 0, XLA would fold the scale's square to infinity.
+    tiny = (largest > 0) & (largest < 1 / reach)
+    scale = jnp.where(largest > reach, reach**-2, jnp.where(tiny, reach**2, 1))
     return scale.astype(x.dtype)
 
 

@@ -1,6 +1,6 @@
 """Sets the runs of a batch against their comparators: regret, its gap, and the bound."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from olo_jax.core import Component, fields
+from olo_jax.core.text import Text
 from olo_jax.core.tracing import restore
 from olo_jax.engine.batch import Batch, Column, Row
 from olo_jax.engine.comparators import Hindsight
@@ -17,25 +18,6 @@ from olo_jax.engine.program import call_compiled
 
 NO_BEST_POINT = "no best point was found in the unbounded comparator set"
 NOT_CERTIFIED = "no best point could be certified: the costs may not be convex"
-
-
-class Text(NamedTuple):
-    """An array of strings, as indices into a few labels."""
-
-    codes: np.ndarray
-    labels: tuple[str, ...]
-
-    @classmethod
-    def first_of(cls, cases: dict[str, Any], otherwise: "Text") -> "Text":
-        """In each place, the label of the first case that holds there."""
-        codes = otherwise.codes + np.int8(len(cases))
-        for code, holds in reversed(list(enumerate(cases.values()))):
-            codes = np.where(holds, np.int8(code), codes)
-        return cls(codes, (*cases, *otherwise.labels))
-
-    @classmethod
-    def constant(cls, label: str) -> "Text":
-        return cls(np.zeros((), np.int8), (label,))
 
 
 class _Verdict(Component):

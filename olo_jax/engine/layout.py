@@ -2,7 +2,6 @@
 
 import dataclasses
 import math
-import os
 from collections.abc import Callable
 from typing import Any
 
@@ -11,13 +10,15 @@ from jax import lax
 
 from olo_jax.core import Problem
 from olo_jax.core.numerics import size_of
-from olo_jax.engine.blocks import Pace
+from olo_jax.engine.blocks import Blocks
+from olo_jax.engine.counted import Counted
 from olo_jax.engine.lanes import lanes
 
 LAYOUTS = ("auto", "plain", "lanes", "seeds", "stacked")
 _LANES = 64  # 32 is two to four times slower, since XLA then treats reductions differently.
 _FEW = 16  # With so few columns, lanes of settings would be mostly padding.
 _LEAST_TILES = 8  # So that there is work for several cores.
+_GPU_UNROLL = 4  # Lets XLA fuse across rounds, for fewer kernel launches.
 # Sizes, in numbers.
 _BLOCK_NUMBERS = 2**15
 _BLOCK_ROUNDS = 1024
@@ -48,23 +49,29 @@ class Layout:
     name: str
     rows: Tiling
     columns: Tiling
-    pace: Pace
+    pace: Blocks | Counted
+
+    @property
+    def tile(self) -> tuple[int, int]:
+        """A batch's rows and columns must be multiples of these."""
+        return self.rows.width or 1, self.columns.width or 1
 
 
-def threads() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def choose_layout(requested: str, shape: tuple[int, int], problem: Problem, state: Any) -> Layout:
+def choose_layout(
+    requested: str, shape: tuple[int, int], problem: Problem, state: Any, platform: str
+) -> Layout:
     """The layout for (rows, columns) of runs whose learner's state has these shapes."""
     rows, columns = shape
     drawn, held = max(size_of(problem.cost), 1), size_of(state)
-    name = _best_for(rows, columns, drawn, held) if requested == "auto" else requested
+    on_cpu, name = platform == "cpu", requested
+    if name == "auto":
+        name = _best_for(rows, columns, drawn, held) if on_cpu else "plain"
 
-    def pace(streams: int) -> Pace:
-        block = max(1, min(_BLOCK_ROUNDS, _BLOCK_NUMBERS // (drawn * streams), problem.rounds))
-        on_cpu = jax.default_backend() == "cpu"
-        return Pace(block, native=on_cpu and name != "plain", counted=name == "plain")
+    def block(streams: int) -> int:
+        return max(1, min(_BLOCK_ROUNDS, _BLOCK_NUMBERS // (drawn * streams), problem.rounds))
+
+    def pace(streams: int) -> Blocks:
+        return Blocks(block(streams), native=on_cpu)
 
     if name == "lanes":
         return Layout(name, Tiling(1), Tiling(_lane_count(rows, columns, held), last=True), pace(1))
@@ -72,13 +79,12 @@ def choose_layout(requested: str, shape: tuple[int, int], problem: Problem, stat
         return Layout(name, Tiling(_LANES, last=True), Tiling(_share(columns, _FEW)), pace(8))
     if name == "stacked":
         return Layout(name, Tiling(1), Tiling(_share(columns, _FEW)), pace(1))
-    return Layout(name, Tiling(None), Tiling(None), pace(8))
+    counted = Counted(block(8), problem.rounds, 1 if on_cpu else _GPU_UNROLL)
+    return Layout(name, Tiling(None), Tiling(None), counted)
 
 
 def _best_for(rows: int, columns: int, drawn: int, held: int) -> str:
     """The rule behind "auto". It reads shapes alone, so it always gives the same answer."""
-    if jax.default_backend() != "cpu":
-        return "plain"
     if max(drawn, held) > _MOST_FOR_LANES:
         return "stacked"
     if columns > _FEW:

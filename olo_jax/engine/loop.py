@@ -9,8 +9,8 @@ from jax import Array
 from olo_jax.core import Problem, Total
 from olo_jax.core.adversary import seed_keys
 from olo_jax.core.tracing import drop, inputs_read
-from olo_jax.engine.blocks import Pace, scan_to_checkpoints
 from olo_jax.engine.game import Game, quadratic_shape
+from olo_jax.engine.pace import Pace
 from olo_jax.engine.recorder import Recorder
 
 
@@ -86,6 +86,5 @@ def play(
             records |= recorder.read(own, game, run.state, checkpoint)
         return Trace(run.loss, run.tally, evidence, records)
 
-    return scan_to_checkpoints(
-        one_round, opening, functools.partial(game.stream.drawn, seed), report, checkpoints, pace
-    )
+    draw = functools.partial(game.stream.drawn, seed)
+    return pace.scan(one_round, opening, draw, report, checkpoints)

@@ -2,19 +2,25 @@
 
 import contextlib
 import dataclasses
+import functools
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any, NamedTuple
 
 import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding
+from jax.sharding import PartitionSpec as P
 
 from olo_jax.engine import native
-from olo_jax.engine.batch import Batch, Row, take
+from olo_jax.engine.batch import Batch, Column, Row, take
+from olo_jax.engine.blocks import Blocks
 from olo_jax.engine.game import problem_of
 from olo_jax.engine.layout import Layout
 from olo_jax.engine.loop import Trace, play
 from olo_jax.engine.memo import Memo
 from olo_jax.engine.recorder import Recorder
 
+_SPLIT = Batch(P(), P("rows"), P("columns"), P())  # type: ignore[arg-type]
 _compiled: Memo[Any] = Memo(256)
 
 
@@ -47,9 +53,8 @@ def call_compiled(function: Callable[..., Any], static: tuple[Any, ...], *argume
     def compile_it() -> Any:
         return jax.jit(lambda *xs: function(*static, *xs)).lower(*arguments).compile()
 
-    return jax.device_get(
-        _compiled.get((function, static, signature(arguments)), compile_it)(*arguments)
-    )
+    compiled = _compiled.get((function, static, signature(arguments)), compile_it)
+    return jax.device_get(compiled(*arguments))
 
 
 def play_batch(rounds: int, layout: Layout, batch: Batch, recorders: tuple[Recorder, ...]) -> Trace:
@@ -57,40 +62,57 @@ def play_batch(rounds: int, layout: Layout, batch: Batch, recorders: tuple[Recor
     problem = problem_of(batch.game.stream, rounds)
 
     def play_row(row: Row) -> Trace:
-        trace = layout.columns.map(
-            lambda column: play(
-                batch.cell(row, column),
-                row.seed,
-                batch.checkpoints,
-                problem,
-                recorders,
-                layout.pace,
-            ),
-            batch.columns,
-        )
-        return (
-            trace
-            if batch.game.stream.adaptive
-            else trace._replace(tally=take(trace.tally, slice(1)))
-        )
+        def play_cell(column: Column) -> Trace:
+            game = batch.cell(row, column)
+            return play(game, row.seed, batch.checkpoints, problem, recorders, layout.pace)
+
+        return _one_tally(batch, layout.columns.map(play_cell, batch.columns), slice(1))
 
     return layout.rows.map(play_row, batch.rows)
 
 
+def _one_tally(batch: Batch, trace: Trace, first_column: Any) -> Trace:
+    if batch.game.stream.adaptive:
+        return trace
+    return trace._replace(tally=take(trace.tally, first_column))
+
+
+def _play_sharded(
+    rounds: int, layout: Layout, mesh: Mesh, batch: Batch, recorders: tuple[Recorder, ...]
+) -> Trace:
+    """Each device plays a rectangle of the batch, and none talks to another."""
+    trace = jax.shard_map(
+        functools.partial(play_batch, rounds, layout),
+        mesh=mesh,
+        in_specs=(_SPLIT, P()),
+        out_specs=P("rows", "columns"),
+        check_vma=False,  # A run's state starts out the same on every device, and then differs.
+    )(batch, recorders)
+    return _one_tally(batch, trace, np.s_[:, :1])
+
+
 def program_for(
-    rounds: int, layout: Layout, batch: Batch, recorders: tuple[Recorder, ...]
+    rounds: int, layout: Layout, mesh: Mesh, batch: Batch, recorders: tuple[Recorder, ...]
 ) -> Program:
+    """The program for batches of this shape, on a mesh of ("rows", "columns")."""
+    shardings = jax.tree.map(lambda spec: NamedSharding(mesh, spec), (_SPLIT, P()))
+
     def trace(layout: Layout) -> jax.stages.Traced:
-        return jax.jit(lambda *xs: play_batch(rounds, layout, *xs)).trace(batch, recorders)
+        if mesh.size == 1:
+            function = functools.partial(play_batch, rounds, layout)
+        else:
+            function = functools.partial(_play_sharded, rounds, layout, mesh)
+        return jax.jit(function, in_shardings=shardings).trace(batch, recorders)
 
     def build() -> Program:
-        if layout.pace.native:
+        pace = layout.pace
+        if isinstance(pace, Blocks) and pace.native:
             traced = trace(layout)
             if native.can_compile(traced.jaxpr.jaxpr):
                 with contextlib.suppress(jax.errors.JaxRuntimeError):
                     compiled = traced.lower().compile(native.COMPILER_OPTIONS)
                     return Program(compiled, layout.name + "+native" * native.took_effect(compiled))
-        ordinary = dataclasses.replace(layout, pace=dataclasses.replace(layout.pace, native=False))
-        return Program(trace(ordinary).lower().compile(), layout.name)
+            pace = dataclasses.replace(pace, native=False)
+        return Program(trace(dataclasses.replace(layout, pace=pace)).lower().compile(), layout.name)
 
-    return _compiled.get((rounds, layout, signature((batch, recorders))), build)
+    return _compiled.get((rounds, layout, mesh, signature((batch, recorders))), build)

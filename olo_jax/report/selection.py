@@ -1,6 +1,7 @@
 """Picks each learner's best setting, and averages over seeds."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,8 @@ import xarray as xr
 from scipy.special import stdtrit
 
 Results = xr.DataTree | xr.Dataset
+
+_BLOCK_NUMBERS = 2**20
 
 
 class Choice(NamedTuple):
@@ -17,8 +20,9 @@ class Choice(NamedTuple):
     problem: dict[str, Any]  # The swept values that change the stream, the horizon or the domain.
     setting: dict[str, Any]  # The swept values that were chosen among.
     measure: str  # "regret", or "loss" where there is no regret.
-    runs: xr.Dataset  # By seed and round, up to the last round.
-    diverged: int  # Among the runs of all settings, like `total`.
+    runs: xr.Dataset  # By finished seed and round, up to the last round.
+    diverged: int  # Among the runs of all settings, like `missing` and `total`.
+    missing: int
     total: int
 
 
@@ -32,37 +36,91 @@ def learners_in(results: Results) -> dict[str, xr.Dataset]:
 
 
 def axes_of(dataset: xr.Dataset) -> list[str]:
+    """The swept dimensions. Zipped and random axes share one, `setting`."""
     return [str(dim) for dim in dataset["loss"].dims if dim not in ("seed", "round")]
 
 
-def is_setting(path: str) -> bool:
-    """Whether results along this axis compete. A domain is no setting: it sets the comparator."""
-    return path.startswith("learner.") and "domain" not in path.split(".")
+def paths_along(dataset: xr.Dataset, dim: str) -> list[str]:
+    """The swept paths that change along a dimension."""
+    if dim != "setting":
+        return [dim]
+    return [str(k) for k, x in dataset.coords.items() if x.dims == (dim,) and "." in str(k)]
+
+
+def is_setting(dataset: xr.Dataset, dim: str) -> bool:
+    """Whether results along it compete. A domain is no setting: it sets the comparator."""
+    return all(
+        path.startswith("learner.") and "domain" not in path.split(".")
+        for path in paths_along(dataset, dim)
+    )
+
+
+def blocks(dataset: xr.Dataset, dims: Sequence[str]) -> Iterator[dict[str, slice]]:
+    """Slices along `dims`, in order, that cut stored results into pieces that fit in memory."""
+    size = max(variable.size for variable in dataset.data_vars.values())
+    if size <= _BLOCK_NUMBERS or not dims:
+        yield {}
+        return
+    dim, *rest = dims
+    step = max(_BLOCK_NUMBERS * dataset.sizes[dim] // size, 1)
+    for first in range(0, dataset.sizes[dim], step):
+        outer = {dim: slice(first, first + step)}
+        yield from (outer | inner for inner in blocks(dataset.isel(outer), rest))
+
+
+def over_seeds(dataset: xr.Dataset, name: str) -> xr.Dataset:
+    """For each setting at its last round: the variable's `mean` over the seeds where it is
+    `finite`, and how many those are, beside the seeds that `diverged` or are `missing`."""
+    dims = axes_of(dataset)
+    last = dataset["last_round"].broadcast_like(dataset["loss"].isel(seed=0, round=0, drop=True))
+    last_rounds = last.transpose(*dims).values
+    total, finite, diverged, missing = (np.zeros(last_rounds.shape) for _ in range(4))
+    for horizon in np.unique(last_rounds):
+        final = dataset[["loss", name, "status"]].sel(round=horizon)
+        for block in blocks(final, [*dims, "seed"]):
+            piece = final.isel(block).transpose(*dims, "seed")
+            place = tuple(block.get(dim, slice(None)) for dim in dims)
+            values, ends = piece[name].values, last_rounds[place] == horizon
+            good = np.isfinite(values)
+            total[place] += ends * np.where(good, values, 0).sum(-1)
+            finite[place] += ends * good.sum(-1)
+            if not good.all():  # Text is slow to compare.
+                status = piece["status"].values
+                diverged[place] += ends * (status == "diverged").sum(-1)
+                missing[place] += ends * (status == "missing").sum(-1)
+    mean = np.where(finite > 0, total / np.maximum(finite, 1), np.nan)
+    counts = {"mean": mean, "finite": finite, "diverged": diverged, "missing": missing}
+    return xr.Dataset({key: (dims, value) for key, value in counts.items()}, last.coords)
 
 
 def best_settings(results: Results) -> Iterator[Choice]:
-    """The best has the fewest diverged seeds, and then the least mean at the last round."""
+    """The best has the most seeds with a result, and then the least mean at the last round.
+
+    A problem with no finished run is left out.
+    """
     for name, dataset in learners_in(results).items():
-        settings = [path for path in axes_of(dataset) if is_setting(path)]
-        problems = [path for path in axes_of(dataset) if path not in settings]
-        for index in np.ndindex(*(dataset.sizes[path] for path in problems)):
-            runs = dataset.isel(dict(zip(problems, index, strict=True)))
-            runs = runs.sel(round=slice(runs["last_round"].max().item()))
-            final = runs.isel(round=-1)
-            measure = "regret" if final["regret"].notnull().any() else "loss"
-            values = final[measure].transpose(*settings, "seed").values
-            finite = np.isfinite(values)
-            order = np.lexsort(
-                (np.where(finite, values, 0).sum(-1).ravel(), -finite.sum(-1).ravel())
-            )
-            best = runs.isel(
-                dict(zip(settings, np.unravel_index(order[0], values.shape[:-1]), strict=True))
-            )
+        settings = [dim for dim in axes_of(dataset) if is_setting(dataset, dim)]
+        problems = [dim for dim in axes_of(dataset) if dim not in settings]
+        scored = functools.cache(functools.partial(over_seeds, dataset))
+        for index in np.ndindex(*(dataset.sizes[dim] for dim in problems)):
+            at = dict(zip(problems, index, strict=True))
+            measure = "regret" if scored("regret")["finite"][at].any() else "loss"
+            scores = scored(measure).isel(at)
+            ranks = [scores[key].values.ravel() for key in ("mean", "finite", "diverged")]
+            if not ranks[1].any() and not ranks[2].any():
+                continue
+            best = np.lexsort((-ranks[2], np.nan_to_num(ranks[0]), -ranks[1]))[0]
+            at |= zip(settings, np.unravel_index(best, scores["mean"].shape), strict=True)
+            runs = dataset.isel(at)
+            runs = runs.sel(round=slice(runs["last_round"].item())).compute()
+            runs = runs.isel(seed=runs["status"].values[:, -1] != "missing")
             problem, setting = (
-                {path: best[path].item() for path in paths} for paths in (problems, settings)
+                {path: runs[path].item() for dim in dims for path in paths_along(dataset, dim)}
+                for dims in (problems, settings)
             )
-            diverged = int((final["status"] == "diverged").sum())
-            yield Choice(name, problem, setting, measure, best, diverged, values.size)
+            diverged, missing = (int(scores[key].sum()) for key in ("diverged", "missing"))
+            total = scores["mean"].size * dataset.sizes["seed"]
+            yield Choice(name, problem, setting, measure, runs, diverged, missing, total)
 
 
 def mean_and_margin(values: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:

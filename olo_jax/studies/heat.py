@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -70,7 +71,7 @@ class Heat:
     def trials(self, entries: Sequence[tuple[str, float]], record: Sequence[Any]) -> Plan:
         """A pass of tuning. Later passes keep the first one's layout, and often its program."""
         plan = self.plan(entries, self.rules.for_tuning, 1, record, self.tuning_layout)
-        self.tuning_layout = plan.groups[0].layout.name
+        self.tuning_layout = plan.groups[0].layout(jax.default_backend()).name
         return plan
 
     def plan(

@@ -1,12 +1,16 @@
+import os
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import xarray as xr
 
 from olo_jax.engine import Game, Recorder
-from olo_jax.sweeps.execute import execute
+from olo_jax.sweeps import store
+from olo_jax.sweeps.execute import execute, execute_into
 from olo_jax.sweeps.options import Options
 from olo_jax.sweeps.plan import make_plan
+from olo_jax.sweeps.resources import Resources
 
 
 def sweep(
@@ -19,26 +23,43 @@ def sweep(
     precision: str = "float32",
     layout: str = "auto",
     record: Sequence[str | Recorder] = (),
+    out: str | os.PathLike[str] | None = None,
+    force: bool = False,
     progress: bool = False,
+    **resources: Any,
 ) -> xr.Dataset:
     """Plays `game` for every combination of the axes' values and every seed.
 
     Args:
         game: The learner, the stream and the comparator.
         axes: Lists of values by dotted path, such as `{"learner.step_size.scale": [0.1, 1.0]}`.
+            A table such as `{"zip": [...]}` or `{"loguniform": [0.01, 1], "count": 100}` spells
+            an axis as in a config.
         rounds: How many to play. A stream of stored rows defaults to one pass. A list is an axis.
         seeds: A count, for the seeds from 0, or a list.
         checkpoints: The rounds to report: a count (log-spaced), a list, or "all".
         precision: "float32" or "float64". Comparators and totals are float64 in both.
         layout: How runs are batched: "auto", "plain", "lanes", "seeds" or "stacked".
         record: What else to record at checkpoints, such as `["iterates"]`.
+        out: A folder to store the results in as they finish. The same call resumes from there.
+        force: Whether to replace other results in `out`.
         progress: Whether to show a progress bar on standard error.
+        resources: `device`, `memory`, `chunk_runs`, `workers`, `scheduler` or `shard`, as in
+            `olo run`. A shard returns only the coordinates: `olo.merge` gives the results.
 
     Returns:
         `loss`, `regret`, `regret_gap`, `bound`, `status`, `bound_kind`, `bound_note` and
         `regret_note`, each with the dimensions (*axes, seed, round).
     """
     options = Options(rounds, seeds, checkpoints, precision, layout, record)
-    plan = make_plan(game, {} if axes is None else axes, options)
-    name = game.learner.kind or type(game.learner).__name__
-    return execute({name: plan}, progress=progress)[name]
+    plan, where = make_plan(game, {} if axes is None else axes, options), Resources.of(resources)
+    plans = {game.learner.kind or type(game.learner).__name__: plan}
+    if out is None:
+        [dataset] = execute(plans, where, progress=progress).values()
+        return dataset
+    fingerprint = store.fingerprint(plans, "".join(group.code() for group in plan.groups))
+    stored = execute_into(
+        Path(out), plans, where, fingerprint=fingerprint, force=force, progress=progress
+    )
+    [node] = stored.children.values()
+    return node.to_dataset()

@@ -1,15 +1,19 @@
-"""The axes of a sweep: checked values at a path of the game."""
+"""The axes of a sweep, which are checked values at a path of the game, and their dimensions."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from olo_jax.core import Component, fields
+from olo_jax.core import Component, fields, limits
 from olo_jax.core.paths import describe, field_at, resolve, value_at
 from olo_jax.engine import Game
 from olo_jax.errors import InputError, within
+from olo_jax.sweeps import forms
+
+SETTING = "setting"
 
 
 class Axis(NamedTuple):
@@ -24,67 +28,97 @@ class Axis(NamedTuple):
         return np.array([str(describe(value)) for value in self.values])
 
     def stacked(self) -> np.ndarray:
+        if all(isinstance(value, int | float) for value in self.values):
+            return np.array(self.values, np.float64)
         return np.stack(np.broadcast_arrays(*self.values)).astype(np.float64)
 
 
-def as_list(values: Any) -> list[Any]:
-    if (
-        isinstance(values, str | Mapping)
-        or not isinstance(values, Iterable)
-        or getattr(values, "ndim", 1) == 0
-    ):
-        raise InputError(f"an axis is a list of values, got {values!r}.")
-    listed = values.tolist() if hasattr(values, "tolist") else list(values)
-    if not listed:
-        raise InputError("the axis is empty. Give it at least one value.")
-    return listed
+class Dimension(NamedTuple):
+    """A dimension of the result: one axis, or all the zipped ones."""
+
+    name: str
+    axes: list[Axis]
+
+    @property
+    def size(self) -> int:
+        return len(self.axes[0].values)
 
 
-def read_axes(game: Game, given: Mapping[str, Any]) -> list[Axis]:
+def read_dimensions(game: Game, given: Mapping[str, Any]) -> list[Dimension]:
     """Checks every value as the component's constructor would."""
     if not isinstance(given, Mapping):
         raise InputError(f"axes must map paths to lists of values, got {given!r}.")
-    axes: dict[str, Axis] = {}
-    for spelled, values in given.items():
+    count = _settings_count(given)
+    dimensions: dict[str, Dimension] = {}
+    seen = set()
+    for spelled, written in given.items():
         path, key = resolve(game, spelled)
         with within(path):
-            if path in axes:
+            if path in seen:
                 raise InputError("it is swept twice.")
+            seen.add(path)
+            name = SETTING if forms.is_zipped(written) else path
+            values = (
+                forms.zipped(written, path, count) if name == SETTING else forms.listed(written)
+            )
             field = field_at(game, path)
-            axis = Axis(path, [fields.parse(field, value) for value in as_list(values)], key.static)
-            axes[path] = _checked(axis)
-    _check_combinations(game, [axis for axis in axes.values() if not axis.static])
-    return list(axes.values())
+            axis = _checked(Axis(path, [fields.parse(field, x) for x in values], key.static))
+            if name != SETTING:
+                _check_distinct(axis.coordinate())
+            dimensions.setdefault(name, Dimension(name, [])).axes.append(axis)
+    with within(" x ".join(f"{d.size:,} of {d.name}" for d in dimensions.values())):
+        limits.SETTINGS.check(math.prod(dimension.size for dimension in dimensions.values()))
+    _check_combinations(game, list(dimensions.values()))
+    return list(dimensions.values())
+
+
+def _settings_count(given: Mapping[str, Any]) -> int:
+    """The length that the zipped and random axes share."""
+    lengths = {}
+    for path, written in given.items():
+        with within(path):
+            if forms.is_zipped(written):
+                lengths[path] = forms.length(written)
+    known = {path: length for path, length in lengths.items() if length is not None}
+    if lengths and not known:
+        raise InputError(f"{min(lengths)}: say how many values to draw, as in count = 100.")
+    if len(set(known.values())) > 1:
+        each = ", ".join(f"{path} has {length}" for path, length in known.items())
+        raise InputError(f"zipped and random axes must have the same length, but {each}.")
+    return max(known.values(), default=0)
 
 
 def _checked(axis: Axis) -> Axis:
-    if not axis.static:
-        try:
-            values = [fields.as_floats(value) for value in axis.values]
-        except TypeError:
-            raise InputError(f"the values must be finite numbers, got {axis.values}.") from None
-        if len({value.shape for value in values} - {()}) > 1:
-            raise InputError("the vectors on an axis must all have the same length.")
-        axis = axis._replace(values=[value if value.ndim else float(value) for value in values])
-    check_distinct(axis.coordinate())
-    return axis
+    if axis.static:
+        return axis
+    try:
+        values = [fields.as_floats(value) for value in axis.values]
+    except TypeError:
+        raise InputError(f"the values must be finite numbers, got {axis.values}.") from None
+    if len({value.shape for value in values} - {()}) > 1:
+        raise InputError("the vectors on an axis must all have the same length.")
+    return axis._replace(values=[value if value.ndim else float(value) for value in values])
 
 
-def check_distinct(values: np.ndarray) -> None:
+def _check_distinct(values: np.ndarray) -> None:
     distinct, counts = np.unique(values, return_counts=True)
     if counts.max() > 1:
         raise InputError(f"{distinct[counts.argmax()]} is listed more than once.")
 
 
-def _check_combinations(game: Game, axes: list[Axis]) -> None:
+def _check_combinations(game: Game, dimensions: list[Dimension]) -> None:
     """Runs a component's own checks, such as a box's `low <= high`, on all its swept values."""
-    by_owner: dict[str, dict[str, list[Any]]] = {}
-    for axis in axes:
-        owner, _, name = axis.path.rpartition(".")
-        by_owner.setdefault(owner, {})[name] = axis.values
-    for owner, swept in by_owner.items():
+    by_owner: dict[str, dict[str, list[Axis]]] = {}
+    for dimension in dimensions:
+        for axis in dimension.axes:
+            if not axis.static:
+                owned = by_owner.setdefault(axis.path.rpartition(".")[0], {})
+                owned.setdefault(dimension.name, []).append(axis)
+    for owner, owned in by_owner.items():
         component = value_at(game, owner)
         if isinstance(component, Component) and type(component).setup is not Component.setup:
+            names = [axis.path.rpartition(".")[2] for axes in owned.values() for axis in axes]
+            along = [zip(*(a.values for a in axes), strict=True) for axes in owned.values()]
             with within(owner):
-                for values in itertools.product(*swept.values()):
-                    component.replace(**dict(zip(swept, values, strict=True)))
+                for values in itertools.product(*along):
+                    component.replace(**dict(zip(names, itertools.chain(*values), strict=True)))

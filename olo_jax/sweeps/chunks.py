@@ -1,107 +1,123 @@
-"""Cuts a group's runs into chunks of one shape, and computes a chunk."""
+"""Cuts the runs of a group into rectangles that fit in memory."""
 
-import functools
-import json
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
-from olo_jax.core.numerics import cast, size_of
-from olo_jax.core.paths import describe
-from olo_jax.engine.batch import Batch
-from olo_jax.engine.comparators import find_hindsight
-from olo_jax.engine.game import state_shape
-from olo_jax.engine.judge import Text, judge
-from olo_jax.engine.layout import threads
-from olo_jax.engine.memo import Memo
-from olo_jax.engine.program import precision, program_for
-from olo_jax.regret import Best
-from olo_jax.sweeps.options import Options
+from olo_jax.engine.devices import Hardware
+from olo_jax.engine.layout import Layout
+from olo_jax.errors import InputError
 from olo_jax.sweeps.plan import Group
+from olo_jax.sweeps.resources import Shard, spell_bytes
 
-_MOST_NUMBERS = 2**25  # What a chunk may report, to bound its memory.
-_MOST_WORK = 2**33  # Rounds times state size: about a second, so that progress shows.
+Shape = tuple[int, int]
+
+_COPIES = 6  # Of a run's state while it is updated.
+_JUDGING_BYTES = 96  # For each run and checkpoint, on the host.
 _CHUNKS_PER_THREAD = 4  # So that threads finish together.
+# A chunk is small enough for progress to show and for a kill to lose little. Its work is rounds
+# times numbers held: a second or so on a CPU. A GPU needs very many runs to be kept busy.
+_MOST_BYTES = {"cpu": 2**26, "gpu": 2**32}
+_MOST_WORK = {"cpu": 2**34, "gpu": 2**40}
+_LEAST_RUNS = {"cpu": 1, "gpu": 2**16}
 
 
 class Chunk(NamedTuple):
-    """Indices of rows and columns. The last of each is repeated to fill the program's shape."""
+    group: int
+    rows: range
+    columns: range
 
-    rows: np.ndarray
-    columns: np.ndarray
+    @property
+    def runs(self) -> int:
+        return len(self.rows) * len(self.columns)
+
+    def pieces(self, shape: Shape) -> Iterator["Chunk"]:
+        for row in range(0, len(self.rows), shape[0]):
+            for column in range(0, len(self.columns), shape[1]):
+                rows, columns = self.rows[row:], self.columns[column:]
+                yield Chunk(self.group, rows[: shape[0]], columns[: shape[1]])
 
 
-class Outcome(NamedTuple):
-    places: np.ndarray  # Of each (row, column) in the flattened result.
-    checkpoints: int  # How many of them the runs reach.
-    variables: dict[str, np.ndarray | Text]
-    path: str
+def shares(groups: Sequence[Group], shard: Shard | None) -> list[Chunk]:
+    """All of each group, or a shard's part of it, which depends on nothing but its shape."""
+    number, total = shard or Shard(1, 1)
+    parts = []
+    for index, group in enumerate(groups):
+        turn = (number - 1 - index) % total  # Groups too small to split go to different shards.
+        sides = [range(side) for side in group.batch.shape]
+        # Splitting rows is better, since the runs of a row share its draws and its comparators.
+        split = int(len(sides[0]) < min(total, len(sides[1])))
+        length = len(sides[split])
+        sides[split] = range(length * turn // total, length * (turn + 1) // total)
+        parts.append(Chunk(index, *sides))
+    return parts
 
 
-class Worker:
-    """Computes the chunks of one group, from any thread."""
+class Cut(NamedTuple):
+    """The shape of a group's chunks, and the layout that they run in."""
 
-    def __init__(self, group: Group, options: Options, solved: Memo[Best]) -> None:
-        self.group, self._options, self._solved = group, options, solved
-        self._games: Memo[Batch] = Memo(2)
+    shape: Shape
+    layout: Layout
+    memory: int  # Bytes for one chunk: an estimate.
 
-    def chunks(self) -> Iterator[Chunk]:
-        batch, layout = self.group.batch, self.group.layout
-        with precision("float64"):
-            per_run = size_of(state_shape(batch.game, self.group.rounds)) + batch.game.stream.dim
-        runs = min(
-            _MOST_NUMBERS // (per_run * len(batch.checkpoints)),
-            _MOST_WORK // (per_run * self.group.rounds) if layout.rows.width else math.inf,
-            math.ceil(math.prod(batch.shape) / (threads() * _CHUNKS_PER_THREAD))
-            if layout.rows.width
-            else math.inf,
+
+def cut(
+    group: Group, share: Chunk, hardware: Hardware, processes: int = 1, runs: int | None = None
+) -> Cut:
+    """For `processes` that each have this hardware. `runs` sets the size outright."""
+    whole = max(len(share.rows), 1), max(len(share.columns), 1)
+    budget = hardware.memory // hardware.threads
+    layout = group.layout(hardware.platform)
+    if memory_needed(group, layout, layout.tile) > budget:
+        layout = group.layout(hardware.platform, "plain")  # It has no tiles to fill.
+    if (least := memory_needed(group, layout, (1, 1))) > budget:
+        raise InputError(
+            f"one run needs about {spell_bytes(least)}, and the memory budget is "
+            f"{spell_bytes(hardware.memory)} for {hardware.threads} at a time. Lower the dimension "
+            "or the checkpoints, record less, or raise --memory."
         )
-        row_tile, column_tile = layout.rows.width or 1, layout.columns.width or 1
-        # Whole rows come first, because the runs of a row share its draws and its comparators.
-        by_columns = _cut(batch.shape[1], column_tile, int(runs) // row_tile)
-        by_rows = _cut(batch.shape[0], row_tile, int(runs) // by_columns.shape[1])
-        return (Chunk(rows, columns) for rows in by_rows for columns in by_columns)
-
-    def compute(self, chunk: Chunk) -> Outcome:
-        group, options = self.group, self._options
-        with precision(options.precision):
-            batch = self._batch(options.precision).select(*chunk)
-            recorders = cast(options.record, np.dtype(options.precision))
-            program = program_for(group.rounds, group.layout, batch, recorders)
-            trace = jax.device_get(program.run(batch, recorders))
-        hindsight = None
-        if group.batch.game.comparator_set is not None:
-            with precision("float64"):
-                exact = self._batch("float64").select(*chunk)
-                hindsight = find_hindsight(
-                    group.rounds, exact, trace.tally, self._solved, self._stream_name
-                )
-        with precision(options.precision):
-            variables = judge(group.rounds, batch, trace, hindsight)
-        places = group.row_places[chunk.rows, None] + group.column_places[chunk.columns]
-        return Outcome(places, len(batch.checkpoints), variables | trace.records, program.path)
-
-    def _batch(self, dtype: str) -> Batch:
-        """The group's batch in a precision, with its game's data sent to the device once."""
-
-        def convert() -> Batch:
-            batch = cast(self.group.batch, np.dtype(dtype))
-            return batch._replace(game=jax.device_put(batch.game))
-
-        return self._games.get(dtype, convert)
-
-    @functools.cached_property
-    def _stream_name(self) -> object:
-        stream = self.group.batch.game.stream
-        return jax.tree.structure(stream), json.dumps(describe(stream))
+    if runs is not None:
+        shape = _shape(whole, layout.tile if runs >= math.prod(layout.tile) else (1, 1), runs)
+    else:
+        kind = "cpu" if hardware.platform == "cpu" else "gpu"
+        runs = max(_MOST_WORK[kind] // (group.footprint().held * group.rounds), _LEAST_RUNS[kind])
+        runs *= hardware.devices
+        takers = processes * (hardware.threads if layout.rows.width else 1)
+        if takers > 1:
+            runs = min(runs, math.ceil(math.prod(whole) / (takers * _CHUNKS_PER_THREAD)))
+        shape = _shape(whole, layout.tile, runs)
+        budget = min(budget, _MOST_BYTES[kind] * hardware.devices)
+        while memory_needed(group, layout, shape) > budget and shape != layout.tile:
+            shape = halved(whole, layout.tile, shape)
+    return Cut(shape, layout, memory_needed(group, layout, shape))
 
 
-def _cut(count: int, tile: int, most: int) -> np.ndarray:
-    """`range(count)` in equal pieces of whole tiles, of at most `most` if a tile allows."""
+def halved(whole: Shape, tile: Shape, shape: Shape) -> Shape:
+    """About half of `shape`, and at least a tile."""
+    return _shape(whole, tile, math.prod(shape) // 2)
+
+
+def memory_needed(group: Group, layout: Layout, shape: Shape) -> int:
+    """Bytes, roughly, to compute a chunk of this shape. The game's own data come on top."""
+    sizes, runs = group.footprint(), math.prod(shape)
+    rows, columns = layout.rows.width or shape[0], layout.columns.width or shape[1]
+    working = rows * (
+        columns * _COPIES * (sizes.held + sizes.drawn) + layout.pace.block * sizes.drawn
+    )
+    reports = runs * len(group.batch.checkpoints)
+    number = np.dtype(group.options.precision).itemsize
+    return number * (working + 2 * reports * sizes.reported) + reports * _JUDGING_BYTES
+
+
+def _shape(whole: Shape, tile: Shape, runs: int) -> Shape:
+    """Whole tiles, with at most `runs` if one tile allows. Rows stay whole while they can."""
+    columns = _even(whole[1], tile[1], runs // tile[0])
+    return _even(whole[0], tile[0], runs // columns), columns
+
+
+def _even(count: int, tile: int, most: int) -> int:
+    """The length of equal pieces of whole tiles that cover `count`."""
     tiles = math.ceil(count / tile)
-    pieces = math.ceil(tiles / max(most // tile, 1))
-    length = math.ceil(tiles / pieces) * tile
-    return np.minimum(np.arange(math.ceil(count / length) * length), count - 1).reshape(-1, length)
+    return math.ceil(tiles / math.ceil(tiles / max(most // tile, 1))) * tile

@@ -1,25 +1,28 @@
 """A sweep, checked and laid out before any work starts."""
 
 import dataclasses
+import itertools
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from olo_jax.core import Problem
-from olo_jax.core.numerics import cast
+from olo_jax.core import Problem, limits
+from olo_jax.core.numerics import cast, size_of
 from olo_jax.core.paths import describe, with_values
 from olo_jax.engine import Game
 from olo_jax.engine.batch import Batch, Column, Row
+from olo_jax.engine.devices import on_host
+from olo_jax.engine.footprint import Footprint, footprint
 from olo_jax.engine.game import problem_of, state_shape
 from olo_jax.engine.layout import Layout, choose_layout
-from olo_jax.engine.program import precision
+from olo_jax.engine.program import play_batch, precision
 from olo_jax.errors import InputError, within
-from olo_jax.sweeps.axes import Axis, read_axes
-from olo_jax.sweeps.options import Options
+from olo_jax.sweeps.axes import Axis, Dimension, read_dimensions
+from olo_jax.sweeps.options import Options, listed_seeds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -28,16 +31,37 @@ class Group:
 
     batch: Batch  # In float64, on the host.
     rounds: int
-    layout: Layout
+    options: Options
     # A run's place in the flattened result is the sum of its row's and its column's.
     row_places: np.ndarray
     column_places: np.ndarray
+
+    def layout(self, platform: str, requested: str | None = None) -> Layout:
+        game, requested = self.batch.game, requested or self.options.layout
+        with precision("float64"):
+            problem, state = problem_of(game.stream, self.rounds), state_shape(game, self.rounds)
+        return choose_layout(requested, self.batch.shape, problem, state, platform)
+
+    def footprint(self) -> Footprint:
+        with precision("float64"):
+            return footprint(self.rounds, self.batch, cast(self.options.record, np.float64))
+
+    def code(self) -> str:
+        """The program of one run as text, which changes if a user's own function does."""
+        layout = self.layout("cpu", "plain")
+        with precision("float64"):
+            arguments = self.batch.select([0], [0]), cast(self.options.record, np.float64)
+            return (
+                jax.jit(play_batch, static_argnums=(0, 1))
+                .lower(self.rounds, layout, *arguments)
+                .as_text()
+            )
 
 
 @dataclasses.dataclass(frozen=True)
 class Plan:
     game: Game
-    axes: list[Axis]
+    dimensions: list[Dimension]  # All but the seeds and the rounds.
     options: Options
     seeds: np.ndarray
     checkpoints: np.ndarray
@@ -45,76 +69,118 @@ class Plan:
 
     @property
     def shape(self) -> tuple[int, ...]:
-        return (*(len(axis.values) for axis in self.axes), len(self.seeds))
+        return (*(dimension.size for dimension in self.dimensions), len(self.seeds))
 
     @property
-    def steps(self) -> int:
-        return sum(math.prod(group.batch.shape) * group.rounds for group in self.groups)
+    def extra_dims(self) -> dict[str, tuple[str, ...]]:
+        """The dimensions after `round` of each recorded variable that has any."""
+        return {name: dims for each in self.options.record for name, dims in each.dims.items()}
 
     def describe(self) -> dict[str, Any]:
         """Everything that the results depend on, with the defaults spelled out."""
-        options = describe(self.options)
-        del options["kind"], options["layout"]
-        game = describe(self.game)
-        del game["kind"]
-        return options | game | {"axes": {axis.path: describe(axis.values) for axis in self.axes}}
+        options, game = describe(self.options), describe(self.game)
+        del options["kind"], game["kind"]
+        axes = {
+            axis.path: describe(axis.values if axis.path == name else {"zip": axis.values})
+            for name, along in self.dimensions
+            for axis in along
+        }
+        return options | game | {"axes": axes}
+
+
+class _Part(NamedTuple):
+    """The indices along one dimension that have the same static values."""
+
+    static: dict[str, Any]
+    numeric: dict[str, np.ndarray]
+    places: np.ndarray  # What each index adds to a run's place.
 
 
 def make_plan(game: Game, axes: Mapping[str, Any], options: Options) -> Plan:
     if not isinstance(game, Game):
         raise InputError(f"a sweep needs a Game(learner, stream), got {type(game).__name__}.")
-    swept = read_axes(game, axes)
+    dimensions = read_dimensions(game, axes)
     if isinstance(options.rounds, tuple):
-        swept.append(Axis("rounds", list(options.rounds), static=True))
-    seeds = np.array(range(options.seeds) if isinstance(options.seeds, int) else options.seeds)
+        dimensions.append(Dimension("rounds", [Axis("rounds", list(options.rounds), static=True)]))
+    if isinstance(options.seeds, int):
+        limits.STREAMS.check(options.seeds)
+    seeds = np.array(listed_seeds(options.seeds))
+    sizes = [*(dimension.size for dimension in dimensions), len(seeds)]
+    by_dimension = [_parts(d, math.prod(sizes[i + 1 :])) for i, d in enumerate(dimensions)]
+    with within(", ".join(path for parts in by_dimension for path in parts[0].static)):
+        limits.PROGRAMS.check(math.prod(map(len, by_dimension)))
 
-    shape = (*(len(axis.values) for axis in swept), len(seeds))
-    strides = {axis.path: math.prod(shape[i + 1 :]) for i, axis in enumerate(swept)}
-    seed_axis = Axis("seed", seeds.tolist(), static=False)
-    static = [axis for axis in swept if axis.static]
-    numeric = [axis for axis in swept if not axis.static]
-    of_stream = [axis for axis in numeric if axis.path.startswith("stream.")]
-    of_learner = [axis for axis in numeric if not axis.path.startswith("stream.")]
-    row_values, row_places = _grid([*of_stream, seed_axis], strides | {"seed": 1})
-    column_values, column_places = _grid(of_learner, strides)
+    with on_host():
+        variants = [
+            _group(game, options, seeds, parts) for parts in itertools.product(*by_dimension)
+        ]
+        checkpoints = _checkpoints(options.checkpoints, [group.rounds for group in variants])
+        groups = []
+        for group in variants:
+            reached = checkpoints[checkpoints <= group.rounds].astype(np.int32)
+            groups.append(
+                dataclasses.replace(group, batch=group.batch._replace(checkpoints=reached))
+            )
+            _check(groups[-1])
+    return Plan(game, dimensions, options, seeds, checkpoints, groups)
+
+
+def _parts(dimension: Dimension, stride: int) -> list[_Part]:
+    static = [axis for axis in dimension.axes if axis.static]
+    numeric = {axis.path: axis.stacked() for axis in dimension.axes if not axis.static}
+    labels = [axis.coordinate() for axis in static]
+    alike: dict[tuple[Any, ...], list[int]] = {}
+    for index in range(dimension.size):
+        alike.setdefault(tuple(label[index] for label in labels), []).append(index)
+    return [
+        _Part(
+            {axis.path: axis.values[indices[0]] for axis in static},
+            {path: values[indices] for path, values in numeric.items()},
+            stride * np.array(indices),
+        )
+        for indices in alike.values()
+    ]
+
+
+def _group(game: Game, options: Options, seeds: np.ndarray, parts: tuple[_Part, ...]) -> Group:
+    """A part of each dimension. Those that change the stream make rows, and the rest columns."""
+
+    def of_stream(part: _Part) -> bool:
+        return any(path.startswith("stream.") for path in part.numeric)
+
+    streams = [*filter(of_stream, parts), _Part({}, {"seed": seeds}, np.arange(len(seeds)))]
+    limits.STREAMS.check(math.prod(len(part.places) for part in streams))
+    row_values, row_places = _grid(streams)
+    column_values, column_places = _grid([part for part in parts if not of_stream(part)])
     rows = Row(row_values.pop("seed").astype(np.int32), row_values)
     columns = Column(np.arange(len(column_places), dtype=np.int32), column_values)
+
     firsts = {path: values[0] for path, values in (row_values | column_values).items()}
-
-    variants = []
-    for index in np.ndindex(*(len(axis.values) for axis in static)):
-        chosen = {axis.path: axis.values[i] for axis, i in zip(static, index, strict=True)}
-        rounds = chosen.pop("rounds", options.rounds)
-        variant = with_values(with_values(game, firsts, checked=False), chosen, checked=True)
-        rounds = rounds or variant.stream.length
-        if rounds is None:
-            raise InputError("rounds is missing. This stream has no end, so say how many to play.")
-        place = sum(strides[axis.path] * i for axis, i in zip(static, index, strict=True))
-        variants.append((cast(variant, np.float64), rounds, place))
-
-    checkpoints = _checkpoints(options.checkpoints, [rounds for _, rounds, _ in variants])
-    groups = []
-    for variant, rounds, place in variants:
-        batch = Batch(variant, rows, columns, checkpoints[checkpoints <= rounds].astype(np.int32))
-        groups.append(
-            Group(
-                batch, rounds, _lay_out(batch, rounds, options), row_places + place, column_places
-            )
-        )
-    return Plan(game, swept, options, seeds, checkpoints, groups)
+    chosen = {path: value for part in parts for path, value in part.static.items()}
+    rounds = chosen.pop("rounds", options.rounds)
+    variant = with_values(with_values(game, firsts, checked=False), chosen, checked=True)
+    rounds = rounds or variant.stream.length
+    if rounds is None:
+        raise InputError("rounds is missing. This stream has no end, so say how many to play.")
+    batch = Batch(cast(variant, np.float64), rows, columns, None)
+    return Group(batch, rounds, options, row_places, column_places)
 
 
-def _grid(axes: list[Axis], strides: dict[str, int]) -> tuple[dict[str, np.ndarray], np.ndarray]:
-    """Every combination of the axes' values, and the place of each in the flattened result."""
-    sizes = [len(axis.values) for axis in axes]
-    indices = np.indices(sizes).reshape(len(axes), math.prod(sizes))
-    values = {axis.path: axis.stacked()[i] for axis, i in zip(axes, indices, strict=True)}
-    return values, np.array([strides[axis.path] for axis in axes], int) @ indices
+def _grid(parts: list[_Part]) -> tuple[dict[str, np.ndarray], np.ndarray]:
+    """Every combination of the parts' values, and what each adds to a run's place."""
+    sizes = [len(part.places) for part in parts]
+    values, places = {}, np.zeros(math.prod(sizes), np.int64)
+    for part, index in zip(parts, np.indices(sizes).reshape(len(parts), len(places)), strict=True):
+        values |= {path: along[index] for path, along in part.numeric.items()}
+        places += part.places[index]
+    return values, places
 
 
 def _checkpoints(wanted: Any, horizons: list[int]) -> np.ndarray:
     """The rounds to report. Every run's last round is among them."""
     last = max(horizons)
+    if not isinstance(wanted, tuple):
+        limits.CHECKPOINTS.check(last if wanted == "all" else wanted)
     if wanted == "all":
         return np.arange(1, last + 1)
     if isinstance(wanted, int):
@@ -124,27 +190,33 @@ def _checkpoints(wanted: Any, horizons: list[int]) -> np.ndarray:
     return np.union1d(wanted, horizons)
 
 
-def _lay_out(batch: Batch, rounds: int, options: Options) -> Layout:
-    """Checks that the game's parts suit each other, and chooses its layout."""
+def _check(group: Group) -> None:
+    """Checks that the game's parts suit each other."""
+    stream = group.batch.game.stream
+    limits.DIMENSION.check(stream.dim)
     with precision("float64"):
         with within("stream"):  # Its own keys must agree before it can draw an example round.
-            batch.game.stream.bind(Problem(batch.game.stream.dim, rounds))
-        problem = problem_of(batch.game.stream, rounds)
-        game = batch.game.bind(problem)
+            stream.bind(Problem(stream.dim, group.rounds))
+        problem = problem_of(stream, group.rounds)
+        game = group.batch.game.bind(problem)
         if game.learner.start is not None:
-            _check_starts(batch, problem)
-        for recorder in options.record:
+            _check_starts(group.batch, problem)
+        for recorder in group.options.record:
             with within("record"):
                 recorder.admit(game)
-        return choose_layout(options.layout, batch.shape, problem, state_shape(batch.game, rounds))
+        held = size_of((state_shape(group.batch.game, group.rounds), problem.cost))
+        limits.RUN_NUMBERS.check(held + problem.dim * len(group.batch.checkpoints))
 
 
 def _check_starts(batch: Batch, problem: Problem) -> None:
-    def inside(column: Column) -> Any:
-        game = with_values(batch.game, column.values, checked=False).bind(problem)
+    def inside(row: Row, column: Column) -> Any:
+        game = batch.cell(row, column).bind(problem)
         start = jnp.full(problem.dim, game.learner.start)
         # Typed numbers, such as thirds, are inside to fewer digits than float64 has.
         return jnp.allclose(game.domain.project(start), start, rtol=1e-6, atol=1e-9)
 
-    if not jax.vmap(inside)(batch.columns).all():
+    # A row changes the learner only where a learner's axis is zipped with a stream's.
+    zipped = any(path.startswith("learner.") for path in batch.rows.values)
+    rows = batch.select(batch.rows.seed == batch.rows.seed[0] if zipped else slice(1), 0).rows
+    if not jax.vmap(jax.vmap(inside, (None, 0)), (0, None))(rows, batch.columns).all():
         raise InputError("learner: start lies outside the domain. Move it, or widen the domain.")

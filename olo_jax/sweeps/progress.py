@@ -6,10 +6,10 @@ from rich.console import Console
 
 
 @contextlib.contextmanager
-def progress_bar(steps: int, *, shown: bool) -> Iterator[Callable[[int], None]]:
+def progress_bar(steps: int, done: int = 0, *, shown: bool) -> Iterator[Callable[[int], None]]:
     """A bar on standard error, with the time left. Yields the function that advances it."""
     if not shown:
-        yield lambda done: None
+        yield lambda more: None
         return
     with progress.Progress(
         progress.TextColumn(f"{steps:,} steps"),
@@ -22,5 +22,5 @@ def progress_bar(steps: int, *, shown: bool) -> Iterator[Callable[[int], None]]:
         console=Console(stderr=True),
         refresh_per_second=4,
     ) as bar:
-        task = bar.add_task("", total=steps)
-        yield lambda done: bar.advance(task, done)
+        task = bar.add_task("", total=steps, completed=done)
+        yield lambda more: bar.advance(task, more)

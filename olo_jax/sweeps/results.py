@@ -4,104 +4,126 @@ import json
 import math
 import threading
 import warnings
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
-from olo_jax.engine.judge import NO_BEST_POINT, Text
+from olo_jax.core.text import Text
+from olo_jax.engine.judge import NO_BEST_POINT
 from olo_jax.errors import ResultWarning
-from olo_jax.sweeps.chunks import Outcome
 from olo_jax.sweeps.plan import Plan
+from olo_jax.sweeps.worker import Outcome
 
 
-def text_variable(dims: Any, codes: np.ndarray, labels: Any) -> xr.Variable:
-    """Strings that share a few objects. `fastpath` stops xarray from copying each of them."""
-    return xr.Variable(dims, np.array(labels, dtype=object).take(codes), fastpath=True)
+def outline(name: str, plan: Plan) -> xr.Dataset:
+    """The coordinates and attributes of a plan's results: all that is known before it runs."""
+    coordinates: dict[str, Any] = {}
+    for dimension in plan.dimensions:
+        coordinates[dimension.name] = np.arange(dimension.size)  # Kept only by zipped axes.
+        coordinates |= {axis.path: (dimension.name, axis.coordinate()) for axis in dimension.axes}
+    seeds = len(plan.seeds)
+    last_round = np.zeros(math.prod(plan.shape[:-1]), int)
+    for group in plan.groups:
+        last_round[(group.row_places[::seeds, None] + group.column_places) // seeds] = group.rounds
+    names = [dimension.name for dimension in plan.dimensions]
+    coordinates |= {"seed": plan.seeds, "round": plan.checkpoints}
+    coordinates["last_round"] = (names, last_round.reshape(plan.shape[:-1]))
+    remarks = dict.fromkeys(r for group in plan.groups for r in group.batch.game.stream.remarks)
+    attributes = {
+        "learner": name,
+        "precision": plan.options.precision,
+        "config": json.dumps(plan.describe()),
+        "remarks": "\n".join(remarks),
+    }
+    return xr.Dataset(coords=coordinates, attrs=attributes)
 
 
-class Results:
-    """Arrays by (run, checkpoint) that chunks fill from any thread. Text is held as codes."""
+def run_dims(outlined: xr.Dataset) -> tuple[str, ...]:
+    """The dimensions that a run's place is flattened from."""
+    return (*map(str, outlined["last_round"].dims), "seed")
 
-    def __init__(self, name: str, plan: Plan) -> None:
-        self._name, self._plan = name, plan
-        self._shape = (math.prod(plan.shape), len(plan.checkpoints))
-        self._arrays: dict[str, np.ndarray] = {}
-        self._labels: dict[str, list[str]] = {}
-        self._paths: set[str] = set()
+
+class Table:
+    """Arrays by (run, checkpoint) that outcomes fill from any thread. Text is held as codes."""
+
+    def __init__(self, runs: int, checkpoints: int, labels: dict[str, list[str]]) -> None:
+        self.arrays: dict[str, np.ndarray] = {}
+        self.labels = labels
+        self._shape = (runs, checkpoints)
         self._lock = threading.Lock()
-        self._last_round = np.zeros(self._shape[0], int)
-        for group in plan.groups:
-            self._last_round[group.row_places[:, None] + group.column_places] = group.rounds
 
-    def add(self, outcome: Outcome) -> None:
+    def add(self, outcome: Outcome, places: np.ndarray) -> None:
         with self._lock:
-            self._paths.add(outcome.path)
             for name, values in outcome.variables.items():
                 if isinstance(values, Text):
-                    values = self._encode(name, values)
+                    known = learn_labels(self.labels, name, values.labels)
+                    values = np.array([*map(known.index, values.labels)], np.int8).take(
+                        values.codes
+                    )
                 extra = values.shape[3:]
-                place: Any = (outcome.places, *map(slice, (outcome.checkpoints, *extra)))
-                self._array(name, extra)[place] = values
+                place: Any = (places, *map(slice, (outcome.checkpoints, *extra)))
+                self.array(name, extra)[place] = values
 
-    def _encode(self, name: str, text: Text) -> np.ndarray:
-        labels = self._labels.setdefault(name, ["missing" if name == "status" else ""])
-        labels += [label for label in dict.fromkeys(text.labels) if label not in labels]
-        return np.array([labels.index(label) for label in text.labels], np.int8).take(text.codes)
-
-    def _array(self, name: str, extra: tuple[int, ...]) -> np.ndarray:
-        """The variable's array, grown with NaN if this chunk has more coordinates."""
-        if name not in self._arrays:
-            blank = np.int8(0) if name in self._labels else np.nan
-            self._arrays[name] = np.full(self._shape + extra, blank)
-        array = self._arrays[name]
+    def array(self, name: str, extra: tuple[int, ...]) -> np.ndarray:
+        """A variable's array, grown with NaN if it has fewer coordinates than `extra`."""
+        if name not in self.arrays:
+            blank = np.int8(0) if name in self.labels else np.nan
+            self.arrays[name] = np.full(self._shape + extra, blank)
+        array = self.arrays[name]
         lacking = [
             (0, max(new - old, 0))
             for new, old in zip(self._shape + extra, array.shape, strict=True)
         ]
         if np.any(lacking):
-            self._arrays[name] = np.pad(array, lacking, constant_values=np.nan)
-        return self._arrays[name]
+            self.arrays[name] = np.pad(array, lacking, constant_values=np.nan)
+        return self.arrays[name]
+
+
+def learn_labels(labels: dict[str, list[str]], name: str, more: Iterable[str]) -> list[str]:
+    """Adds to a text variable's labels. Code 0 is for what was never computed."""
+    known = labels.setdefault(name, ["missing" if name == "status" else ""])
+    known += [label for label in dict.fromkeys(more) if label not in known]
+    return known
+
+
+class Results:
+    """A plan's results in memory."""
+
+    def __init__(self, name: str, plan: Plan) -> None:
+        self._name, self._plan = name, plan
+        self._table = Table(math.prod(plan.shape), len(plan.checkpoints), {})
+        self._paths: set[str] = set()
+
+    def add(self, outcome: Outcome) -> None:
+        self._paths.add(outcome.path)
+        self._table.add(outcome, outcome.places)
 
     def dataset(self) -> xr.Dataset:
-        plan = self._plan
-        paths = [axis.path for axis in plan.axes]
-        extra = {name: dims for r in plan.options.record for name, dims in r.dims.items()}
-        variables = {}
-        for name, array in self._arrays.items():
-            dims = (*paths, "seed", "round", *extra.get(name, ()))
-            array = array.reshape(plan.shape + array.shape[1:])
-            is_text = name in self._labels
-            variables[name] = (
-                text_variable(dims, array, self._labels[name])
-                if is_text
-                else xr.Variable(dims, array)
-            )
-        coordinates: dict[str, Any] = {axis.path: axis.coordinate() for axis in plan.axes}
-        coordinates |= {"seed": plan.seeds, "round": plan.checkpoints}
-        coordinates["last_round"] = (paths, self._last_round.reshape(plan.shape)[..., 0])
-        remarks = dict.fromkeys(r for group in plan.groups for r in group.batch.game.stream.remarks)
-        attributes = {
-            "learner": self._name,
-            "precision": plan.options.precision,
-            "layout": ", ".join(sorted(self._paths)),
-            "config": json.dumps(plan.describe()),
-            "remarks": "\n".join(remarks),
-        }
-        return xr.Dataset(variables, coordinates, attributes)
+        dataset, variables = outline(self._name, self._plan), {}
+        for name, array in self._table.arrays.items():
+            dims = (*run_dims(dataset), "round", *self._plan.extra_dims.get(name, ()))
+            array = array.reshape(self._plan.shape + array.shape[1:])
+            if name in self._table.labels:
+                array = np.array(self._table.labels[name], dtype=object).take(array)
+            # The strings share a few objects, and `fastpath` stops xarray from copying each.
+            variables[name] = xr.Variable(dims, array, fastpath=True)
+        attributes = dataset.attrs | {"layout": ", ".join(sorted(self._paths))}
+        return xr.Dataset(variables, dataset.coords, attributes)
 
-    def warn(self) -> None:
-        """Warns if a run ended with no best point. Early prefixes often have none."""
-        labels = self._labels["regret_note"]
-        if NO_BEST_POINT not in labels:
-            return
-        last = np.searchsorted(self._plan.checkpoints, self._last_round)
-        notes = self._arrays["regret_note"][np.arange(len(last)), last]
-        if count := np.count_nonzero(notes == labels.index(NO_BEST_POINT)):
-            warnings.warn(
-                f"{self._name}: regret is empty for {count} of {len(last)} runs, because "
-                f"{NO_BEST_POINT}. There is none if the classes are separable, even in part. "
-                "Name a comparator: a bounded domain such as a ball, or a point.",
-                ResultWarning,
-                stacklevel=4,
-            )
+
+def warn_if_unsolved(plan: Plan, dataset: xr.Dataset) -> None:
+    """Warns if a run ended with no best point. Early prefixes often have none."""
+    comparators = plan.game.comparator_set
+    if comparators is None or comparators.bounded:
+        return
+    notes = dataset["regret_note"].sel(round=dataset["last_round"]).values
+    if count := np.count_nonzero(notes == NO_BEST_POINT):
+        warnings.warn(
+            f"{dataset.attrs['learner']}: regret is empty for {count} of {notes.size} runs, "
+            f"because {NO_BEST_POINT}. There is none if the classes are separable, even in part. "
+            "Name a comparator: a bounded domain such as a ball, or a point.",
+            ResultWarning,
+            stacklevel=4,
+        )

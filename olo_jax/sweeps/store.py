@@ -1,30 +1,36 @@
 """`results.nc`: a netCDF-4 file with a group for each learner."""
 
+import contextlib
 import hashlib
 import importlib.metadata
 import json
 import os
 import platform
 import urllib.parse
-from collections.abc import Mapping
+import uuid
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
+from xarray.core import indexing
 
 from olo_jax.errors import InputError
 from olo_jax.sweeps.plan import Plan
-from olo_jax.sweeps.results import text_variable
 from olo_jax.version import __version__
 
 FORMAT_VERSION = 1
 FILE_NAME = "results.nc"
+# The variables that every result has.
+NUMBERS = ("loss", "regret", "regret_gap", "bound")
+TEXTS = ("status", "bound_kind", "bound_note", "regret_note")
 
 
-def fingerprint(plans: Mapping[str, Plan]) -> str:
-    """Changes with anything that the results depend on, the data included."""
-    described = json.dumps([(name, plan.describe()) for name, plan in plans.items()])
+def fingerprint(plans: Mapping[str, Plan], code: str = "") -> str:
+    """Changes with anything that the results depend on: the data too, and a user's `code`."""
+    described = json.dumps([(name, plan.describe()) for name, plan in plans.items()]) + code
     return hashlib.sha256(described.encode()).hexdigest()
 
 
@@ -50,51 +56,53 @@ def _node_name(name: str) -> str:
     return escaped.replace(".", "%2E") if not escaped.strip(".") else escaped
 
 
-def claim(folder: Path, experiment: str, *, force: bool) -> None:
-    """Makes sure, before any work, that results can go to `folder` and destroy no others."""
-    file = folder / FILE_NAME
-    if file.exists() and not force and _fingerprint_in(file) != experiment:
-        raise InputError(
-            f"{folder} holds other results. Choose another folder, or replace them with --force "
-            "(force=True in Python)."
-        )
+def other_results(out: Path) -> InputError:
+    return InputError(
+        f"{out} holds other results: their config or their data differ. Choose another folder, or "
+        "replace them with --force (force=True in Python)."
+    )
+
+
+@contextlib.contextmanager
+def replacing(file: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yields a name to write to and then renames it, so that `file` is never half written."""
+    partial = file.with_name(f".{file.name}.{uuid.uuid4().hex}.partial")
     try:
-        folder.mkdir(parents=True, exist_ok=True)
+        yield partial
+        if durable:
+            with partial.open("r+b") as written:
+                os.fsync(written)
+        partial.replace(file)
     except OSError as error:
-        raise InputError(f"cannot make the folder {folder}: {error.strerror}.") from None
-    if not os.access(folder, os.W_OK) or file.is_dir():
-        raise InputError(f"cannot write {file}. Choose another folder.")
-
-
-def _fingerprint_in(file: Path) -> str | None:
-    try:
-        with xr.open_dataset(file, engine="h5netcdf") as root:
-            return root.attrs.get("fingerprint")
-    except (OSError, ValueError):
-        return None
-
-
-def save(results: xr.DataTree, folder: Path) -> None:
-    """Writes beside the old file and then renames, so a failure leaves the old one whole."""
-    partial = folder / f".{FILE_NAME}.{os.getpid()}.partial"
-    try:
-        results.map_over_datasets(_encode).to_netcdf(partial, engine="h5netcdf")
-        partial.replace(folder / FILE_NAME)
+        raise OSError(f"cannot write {file}: {error.strerror or error}.") from error
     finally:
         partial.unlink(missing_ok=True)
 
 
-def load(folder: str | os.PathLike[str]) -> xr.DataTree:
-    """The results that `run` stored in `folder`, with a node for each learner."""
-    file = Path(folder) if Path(folder).is_file() else Path(folder) / FILE_NAME
+def write(results: xr.DataTree, file: Path) -> None:
+    with replacing(file) as partial:
+        partial.write_bytes(as_netcdf(results))
+
+
+def as_netcdf(results: xr.DataTree) -> bytes:
+    return bytes(results.map_over_datasets(_encode).to_netcdf(engine="h5netcdf"))
+
+
+def read(file: Path) -> xr.DataTree:
+    """Opens a results file. Its values stay on disk until they are used."""
     if not file.is_file():
         raise InputError(f"{file} does not exist. Give the folder that `olo run` wrote to.")
     try:
-        with xr.open_datatree(file, engine="h5netcdf") as stored:
-            results = stored.load()
+        stored = xr.open_datatree(file, engine="h5netcdf")
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{file} is damaged, or is not a results file: {error}") from None
-    version = results.attrs.get("format_version")
+    check_version(stored.attrs.get("format_version"), file)
+    results = stored.map_over_datasets(_decode)
+    results.set_close(stored.close)
+    return results
+
+
+def check_version(version: int | None, file: Path) -> None:
     if version is None:
         raise InputError(f"{file} was not written by olo: it has no format version.")
     if version > FORMAT_VERSION:
@@ -102,7 +110,6 @@ def load(folder: str | os.PathLike[str]) -> xr.DataTree:
             f"{file} has format {version}, and this olo reads up to {FORMAT_VERSION}. "
             "Upgrade olo_jax."
         )
-    return results.map_over_datasets(_decode)
 
 
 def _encode(dataset: xr.Dataset) -> xr.Dataset:
@@ -123,10 +130,23 @@ def _encode(dataset: xr.Dataset) -> xr.Dataset:
 def _decode(dataset: xr.Dataset) -> xr.Dataset:
     return dataset.assign(
         {
-            name: text_variable(
-                variable.dims, variable.values, json.loads(variable.attrs["labels"])
-            )
-            for name, variable in dataset.data_vars.items()
-            if "labels" in variable.attrs
+            name: xr.Variable(array.dims, indexing.LazilyIndexedArray(_LazyText(array.variable)))
+            for name, array in dataset.data_vars.items()
+            if "labels" in array.attrs
         }
     )
+
+
+class _LazyText(xr.backends.BackendArray):
+    """Turns codes into text as they are read."""
+
+    def __init__(self, codes: xr.Variable) -> None:
+        self._codes, self.shape, self.dtype = codes, codes.shape, np.dtype(object)
+        self._labels = np.array(json.loads(codes.attrs["labels"]), dtype=object)
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Any:
+        def text(key: tuple[Any, ...]) -> np.ndarray:
+            return np.asarray(self._labels.take(self._codes[key].values), dtype=object)
+
+        support = indexing.IndexingSupport.OUTER
+        return indexing.explicit_indexing_adapter(key, self.shape, support, text)

@@ -29,9 +29,10 @@ CONFIG = """
 
 
 def python(*arguments, **environment):
+    own = {k: v for k, v in os.environ.items() if k != "JAX_COMPILATION_CACHE_DIR"}
     command = [sys.executable, *map(str, arguments)]
     return subprocess.run(
-        command, capture_output=True, text=True, check=True, env=os.environ | environment
+        command, capture_output=True, text=True, check=True, env=own | environment
     )
 
 
@@ -77,7 +78,7 @@ def test_other_results_are_replaced_only_by_force(olo_command, write, tmp_path):
         ('"ogd"', '"odg"', "Did you mean 'ogd'?"),
         ("radius = 1.0", "radius = -1.0", "radius must be a finite number > 0, got -1.0"),
         ("radius = 1.0", "radius = [1, -2]", "radius must be a finite number > 0, got -2"),
-        ("[0.1, 0.2]", "[]", "step_size: an axis needs a list of at least one value"),
+        ("[0.1, 0.2]", "[]", "step_size: the axis is empty"),
         ("[0.1, 0.2]", "{ logspace = [0, 1, 3] }", "with positive ends"),
         ("[0.1, 0.2]", "{ logspce = [1, 2, 3] }", "Did you mean 'logspace'?"),
         ("dim = 2", "dim = 2\nmean = [1, 2, 3]", "mean has 3 entries"),

@@ -33,7 +33,8 @@ def plan_of(write, learner, extra=""):
     ],
 )
 def test_what_is_an_axis(learner, axes, write):
-    assert {axis.path: axis.coordinate().tolist() for axis in plan_of(write, learner).axes} == axes
+    dimensions = plan_of(write, learner).dimensions
+    assert {name: axis.coordinate().tolist() for name, [axis] in dimensions} == axes
 
 
 @pytest.mark.parametrize(

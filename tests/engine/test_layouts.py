@@ -166,5 +166,5 @@ def test_float64_equals_a_numpy_loop(layout):
     ],
 )
 def test_the_rule_reads_the_shape(shape, held, expected):
-    layout = choose_layout("auto", shape, Problem(held, 1000), np.zeros(held))
+    layout = choose_layout("auto", shape, Problem(held, 1000), np.zeros(held), "cpu")
     assert layout.name == (expected if jax.default_backend() == "cpu" else "plain")

@@ -107,7 +107,8 @@ def test_memory_does_not_grow_with_the_rounds(layout):
     def bytes_needed(rounds):
         [group] = make_plan(game(), {}, Options(rounds, checkpoints=4, layout=layout)).groups
         batch = cast(group.batch.select([0], np.zeros(64, int)), jnp.float32)
-        memory = program_for(rounds, group.layout, batch, ()).run.memory_analysis()
+        mesh = jax.sharding.Mesh(np.array([jax.devices("cpu")[:1]]), ("rows", "columns"))
+        memory = program_for(rounds, group.layout("cpu"), mesh, batch, ()).run.memory_analysis()
         return (
             memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
         )

@@ -6,7 +6,7 @@ from scipy import special
 
 import olo_jax as olo
 from olo_jax.domains import Ball
-from olo_jax.engine.blocks import Pace
+from olo_jax.engine.blocks import Blocks
 from olo_jax.engine.game import problem_of
 from olo_jax.engine.loop import play
 from olo_jax.learners import OGD
@@ -104,7 +104,7 @@ def test_no_value_grows_with_the_table():
     rows = 100_000
     stream = Examples(np.zeros((rows, 2)), np.arange(rows) % 5, loss="softmax")
     game = olo.core.numerics.cast(olo.Game(OGD(0.1), stream, "none"), jnp.float32)
-    problem, pace = problem_of(game.stream, 10), Pace(10, native=False)
+    problem, pace = problem_of(game.stream, 10), Blocks(10, native=False)
     traced = jax.make_jaxpr(lambda g: play(g, 0, jnp.array([10]), problem, (Risk(),), pace))(game)
     nested = olo.core.tracing.nested_equations
     equations = [inner for top in traced.eqns for inner in (top, *nested(top))]

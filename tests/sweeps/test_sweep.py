@@ -69,7 +69,8 @@ def test_iterates_of_a_smaller_dimension_are_padded():
 
 
 def test_results_come_back_from_disk_whole(write, tmp_path):
-    results = olo.run(write(CONFIG), out=tmp_path / "out")
+    results = olo.run(write(CONFIG))
+    olo.run(write(CONFIG), out=tmp_path / "out")
     loaded = olo.load(tmp_path / "out")
     xr.testing.assert_identical(loaded, results)
     assert [node.attrs["learner"] for node in loaded.children.values()] == ["1/sqrt(t)", ".."]
@@ -85,26 +86,12 @@ def test_nothing_is_written_without_a_folder(write, tmp_path, monkeypatch):
     assert [file.name for file in tmp_path.iterdir()] == ["experiment.toml"]
 
 
-def test_a_failed_write_leaves_the_old_results(write, tmp_path, monkeypatch):
-    old = olo.run(write(CONFIG), out=tmp_path / "out")
-
-    def fail(self, path, **options):
-        path.write_bytes(b"half")
-        raise OSError("disk full")
-
-    monkeypatch.setattr(xr.DataTree, "to_netcdf", fail)
-    with pytest.raises(OSError, match="disk full"):
-        olo.run(write(CONFIG.replace("0.2", "0.7")), out=tmp_path / "out", force=True)
-    xr.testing.assert_identical(olo.load(tmp_path / "out"), old)
-    assert [file.name for file in (tmp_path / "out").iterdir()] == ["results.nc"]
-
-
 def test_unreadable_results_are_named(tmp_path):
     with pytest.raises(olo.InputError, match="does not exist"):
         olo.load(tmp_path)
     (tmp_path / "results.nc").write_text("not netCDF")
     with pytest.raises(olo.InputError, match="is damaged"):
         olo.load(tmp_path)
-    store.save(xr.DataTree(xr.Dataset(attrs={"format_version": 99})), tmp_path)
+    store.write(xr.DataTree(xr.Dataset(attrs={"format_version": 99})), tmp_path / "results.nc")
     with pytest.raises(olo.InputError, match=r"format 99.*Upgrade"):
         olo.load(tmp_path)

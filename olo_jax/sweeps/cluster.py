@@ -1,0 +1,139 @@
+"""Chunks on Dask. Workers send their outcomes back, so they need no shared disk."""
+
+import contextlib
+import itertools
+import logging
+import os
+import uuid
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import distributed
+import jax
+
+from olo_jax.engine.devices import Hardware, cores, detect, host_memory
+from olo_jax.errors import InputError
+from olo_jax.sweeps.chunks import Chunk
+from olo_jax.sweeps.pools import Deliver, Pool
+from olo_jax.sweeps.resources import Resources
+from olo_jax.sweeps.work import Work
+from olo_jax.sweeps.worker import Outcome, Worker
+from olo_jax.version import __version__
+
+_LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "dashboard": False}
+_SECONDS_TO_CONNECT = 10
+_QUEUED_PER_THREAD = 2
+
+
+class Cluster(Pool):
+    def __init__(self, client: distributed.Client, device: str) -> None:
+        self._client, self._device = client, device
+        client.wait_for_workers(1)
+        try:
+            replies = client.run(_survey, device)
+        except ModuleNotFoundError as error:
+            raise InputError(f"a worker lacks {error.name}. Install olo_jax on each.") from None
+        for address, (version, _) in replies.items():
+            if version != __version__:
+                raise InputError(
+                    f"the worker at {address} has olo_jax {version}, and this is {__version__}. "
+                    "Install the same version everywhere."
+                )
+        found = [hardware for _, hardware in replies.values()]
+        if len({hardware.platform for hardware in found}) > 1:
+            raise InputError("some workers have a GPU and some have none. Pass --device cpu.")
+        self.hardware = min(found, key=lambda hardware: hardware.memory / hardware.threads)
+        self.processes = len(found)
+
+    def compute(self, work: Work, indices: Sequence[int], deliver: Deliver) -> None:
+        client, name, waiting = self._client, f"olo-{uuid.uuid4().hex}", iter(indices)
+        running = distributed.as_completed(loop=client.loop)
+
+        def top_up() -> None:
+            # A short queue keeps finished chunks from piling up in the workers' memory.
+            room = _QUEUED_PER_THREAD * max(sum(client.nthreads().values()), 1) - running.count()
+            for index in itertools.islice(waiting, max(room, 0)):
+                running.add(client.submit(_compute, name, work.chunks[index], key=(name, index)))
+
+        client.register_plugin(_Games(work), name=name)
+        try:
+            top_up()
+            for done in running:
+                deliver(done.key[1], done.result())
+                done.release()
+                top_up()
+        except distributed.KilledWorker as error:
+            raise OSError(
+                f"several workers died on chunk {error.task[1]}, perhaps for lack of memory. "
+                "Try a lower --memory."
+            ) from None
+        finally:
+            with contextlib.suppress(OSError):  # The scheduler may be what failed.
+                client.unregister_worker_plugin(name)
+
+
+class _Games(distributed.WorkerPlugin):
+    """Brings the games and their data to each worker once, even to one that joins later."""
+
+    def __init__(self, work: Work) -> None:
+        self._groups, self._cuts, self._platform = work.groups, work.cuts, work.hardware.platform
+
+    def setup(self, worker: distributed.Worker) -> None:
+        self.worker = Worker(self._groups, self._cuts, detect(self._platform))
+
+
+def _compute(name: str, chunk: Chunk) -> list[Outcome]:
+    games: Any = distributed.get_worker().plugins[name]
+    return games.worker.compute(chunk)
+
+
+def _survey(device: str, dask_worker: distributed.Worker) -> tuple[str, Hardware]:
+    hardware = detect(device)
+    memory = min(hardware.memory, (dask_worker.memory_manager.memory_limit or host_memory()) // 2)
+    return __version__, hardware._replace(threads=dask_worker.state.nthreads, memory=memory)
+
+
+@contextlib.contextmanager
+def connect(resources: Resources) -> Iterator[Cluster]:
+    with contextlib.ExitStack() as stack:
+        address = resources.scheduler or stack.enter_context(_local_cluster(resources))
+        try:
+            client = distributed.Client(address, timeout=_SECONDS_TO_CONNECT, set_as_default=False)
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot reach a Dask scheduler at {address}: {error}") from None
+        stack.callback(client.close)
+        yield Cluster(client, resources.device)
+
+
+def _local_cluster(resources: Resources) -> distributed.SpecCluster:
+    count = resources.workers
+    environments, threads = worker_environments(count, detect(resources.device))
+    options = _LOOPBACK | {"nthreads": threads, "memory_limit": host_memory() // count}
+    return distributed.SpecCluster(
+        scheduler={"cls": distributed.Scheduler, "options": _LOOPBACK},
+        workers={
+            number: {
+                "cls": distributed.Nanny,
+                "options": options | {"env": environment, "silence_logs": logging.ERROR},
+            }
+            for number, environment in enumerate(environments)
+        },
+        silence_logs=logging.ERROR,
+    )
+
+
+def worker_environments(count: int, hardware: Hardware) -> tuple[list[dict[str, str]], int]:
+    """The environment of each local worker, and its threads. Each GPU gets one worker."""
+    shared = {"JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
+    if cache := jax.config.jax_compilation_cache_dir:  # type: ignore[attr-defined]
+        shared["JAX_COMPILATION_CACHE_DIR"] = cache
+    if hardware.platform == "cpu":
+        return [shared | {"JAX_PLATFORMS": "cpu"}] * count, max(cores() // count, 1)
+    if count > hardware.devices:
+        raise InputError(
+            f"each worker needs a GPU of its own, and there are {hardware.devices} for {count} "
+            "workers. Start fewer, or pass --device cpu."
+        )
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    cards = visible.split(",") if visible else map(str, range(hardware.devices))
+    return [shared | {"CUDA_VISIBLE_DEVICES": card} for card in cards][:count], hardware.threads

@@ -1,0 +1,57 @@
+"""Who computes the chunks: threads of this process, or the workers of a cluster."""
+
+import abc
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from olo_jax.engine.devices import Hardware, detect
+from olo_jax.errors import InputError
+from olo_jax.sweeps.resources import Resources
+from olo_jax.sweeps.work import Work
+from olo_jax.sweeps.worker import Outcome, Worker
+
+Deliver = Callable[[int, list[Outcome]], None]
+
+
+class Pool(abc.ABC):
+    hardware: Hardware
+    processes: int
+
+    @abc.abstractmethod
+    def compute(self, work: Work, indices: Sequence[int], deliver: Deliver) -> None:
+        """Computes these chunks, and delivers each with its index, from any thread."""
+
+
+class Threads(Pool):
+    def __init__(self, device: str) -> None:
+        self.hardware, self.processes = detect(device), 1
+
+    def compute(self, work: Work, indices: Sequence[int], deliver: Deliver) -> None:
+        worker = Worker(work.groups, work.cuts, work.hardware)
+
+        def one(index: int) -> None:
+            deliver(index, worker.compute(work.chunks[index]))
+
+        threads, wait = ThreadPoolExecutor(self.hardware.threads), True
+        try:
+            for done in as_completed([threads.submit(one, index) for index in indices]):
+                done.result()
+        except KeyboardInterrupt:
+            wait = False  # A chunk cannot be stopped half-way, and may have long to go.
+            raise
+        finally:
+            threads.shutdown(wait, cancel_futures=True)
+
+
+@contextlib.contextmanager
+def open_pool(resources: Resources) -> Iterator[Pool]:
+    if not (resources.workers or resources.scheduler):
+        yield Threads(resources.device)
+        return
+    try:
+        from olo_jax.sweeps.cluster import connect
+    except ModuleNotFoundError:
+        raise InputError('a cluster needs Dask: `pip install "olo_jax[cluster]"`.') from None
+    with connect(resources) as cluster:
+        yield cluster

@@ -1,0 +1,77 @@
+"""Where and in what pieces a sweep runs. None of this changes its results, beyond rounding."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Self
+
+from olo_jax.core import Component, fields
+from olo_jax.engine.devices import Hardware
+from olo_jax.errors import InputError, unknown
+
+_PREFIXES = ["", "k", "m", "g", "t"]
+
+
+class Shard(NamedTuple):
+    """Share `number` of `total`, counting from 1."""
+
+    number: int
+    total: int
+
+    def __str__(self) -> str:
+        return f"{self.number}/{self.total}"
+
+
+def _as_bytes(value: Any) -> int:
+    match = re.fullmatch(r"(\d+\.?\d*) ?(?:([kmgt])(i?b)?|b)?", str(value).strip().lower())
+    if match is None:
+        raise TypeError
+    base = 1000 if match[3] == "b" else 1024  # Slurm's "4G" is binary.
+    size = int(float(match[1]) * base ** _PREFIXES.index(match[2] or ""))
+    fields.require(size > 0)
+    return size
+
+
+def spell_bytes(size: float) -> str:
+    for unit in ("B", "KiB", "MiB", "GiB", "TiB"):
+        if size < 1000 or unit == "TiB":
+            break
+        size /= 1024
+    return f"{size:.3g} {unit}" if size < 1000 else f"{size:,.0f} {unit}"
+
+
+def _as_shard(value: Any) -> Shard:
+    match = re.fullmatch(r"(\d+)/(\d+)", value.strip()) if isinstance(value, str) else None
+    if match is None:
+        raise TypeError
+    number, total = map(int, match.groups())
+    fields.require(number <= total > 0)
+    return Shard(number or total, total)  # So an array may count from 0 or from 1.
+
+
+def _as_address(value: Any) -> str:
+    fields.require(isinstance(value, str) and value)
+    return str(value)
+
+
+class Resources(Component):
+    """The keyword arguments that `run` and `sweep` share with `olo run`."""
+
+    device: str = fields.choice(["auto", "cpu", "gpu"], "auto")
+    memory: Any = fields.Key('a size such as "4GB" or "512MiB"', _as_bytes, True).field(None)
+    chunk_runs: Any = fields.count(None)
+    workers: Any = fields.count(None)
+    scheduler: Any = fields.Key("a Dask scheduler's address", _as_address, True).field(None)
+    shard: Any = fields.Key('"I/N" with I from 0 to N, such as "2/8"', _as_shard, True).field(None)
+
+    def setup(self) -> None:
+        if self.workers and self.scheduler:
+            raise InputError("give workers to start a cluster, or scheduler to use one, not both.")
+
+    @classmethod
+    def of(cls, keywords: Mapping[str, Any]) -> Self:
+        for name in keywords.keys() - cls.keys().keys():
+            raise unknown("argument", name, cls.keys())
+        return cls(**keywords)
+
+    def limit(self, hardware: Hardware) -> Hardware:
+        return hardware._replace(memory=self.memory or hardware.memory)

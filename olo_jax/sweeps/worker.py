@@ -1,0 +1,158 @@
+"""Computes chunks on the devices of this process."""
+
+import functools
+import json
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from olo_jax.core.numerics import cast
+from olo_jax.core.paths import describe
+from olo_jax.core.text import Text
+from olo_jax.engine.batch import Batch
+from olo_jax.engine.comparators import find_hindsight
+from olo_jax.engine.devices import Hardware, on_host
+from olo_jax.engine.judge import judge
+from olo_jax.engine.layout import Layout
+from olo_jax.engine.memo import Memo
+from olo_jax.engine.program import precision, program_for
+from olo_jax.errors import InputError
+from olo_jax.regret import Best
+from olo_jax.sweeps.chunks import Chunk, Cut, Shape, halved
+from olo_jax.sweeps.plan import Group
+
+
+class Outcome(NamedTuple):
+    """What a rectangle of runs gave. Each variable broadcasts to (rows, columns, checkpoints)."""
+
+    row_places: np.ndarray
+    column_places: np.ndarray
+    checkpoints: int  # How many of them the runs reach.
+    variables: dict[str, np.ndarray | Text]
+    path: str
+
+    @property
+    def places(self) -> np.ndarray:
+        """Of each run in the flattened result."""
+        return self.row_places[:, None] + self.column_places
+
+
+class Worker:
+    """Serves any number of threads. Groups that meet the same stream share its comparators."""
+
+    def __init__(self, groups: Sequence[Group], cuts: Sequence[Cut], hardware: Hardware) -> None:
+        solved: Memo[Best] = Memo(4096)
+        placed: Memo[Batch] = Memo(4 * hardware.threads)
+        self._players = [
+            _Player(group, cut, hardware, solved, placed)
+            for group, cut in zip(groups, cuts, strict=True)
+        ]
+
+    def compute(self, chunk: Chunk) -> list[Outcome]:
+        """One outcome, unless the chunk had to be computed in smaller pieces."""
+        player = self._players[chunk.group]
+        while True:
+            shape, layout = player.cut
+            try:
+                return [player.play(piece, shape, layout) for piece in chunk.pieces(shape)]
+            except (MemoryError, jax.errors.JaxRuntimeError) as error:
+                if not isinstance(error, MemoryError) and "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                player.shrink(shape, layout)
+
+
+class _Player:
+    """Plays and judges the runs of one group."""
+
+    def __init__(
+        self, group: Group, cut: Cut, hardware: Hardware, solved: Memo[Best], placed: Memo[Batch]
+    ) -> None:
+        self._group, self._hardware, self._solved, self._placed = group, hardware, solved, placed
+        self.cut = cut.shape, cut.layout
+
+    def shrink(self, shape: Shape, layout: Layout) -> None:
+        """After memory ran out at this shape and layout."""
+        if math.prod(shape) <= math.prod(layout.tile):
+            if layout.name == "plain":
+                raise InputError(
+                    "the device has too little memory for even one run. Lower the dimension or "
+                    "the checkpoints, or record less."
+                ) from None
+            layout = self._group.layout(self._hardware.platform, "plain")
+        self.cut = halved(shape, layout.tile, shape), layout
+
+    def play(self, chunk: Chunk, shape: Shape, layout: Layout) -> Outcome:
+        group, dtype = self._group, self._group.options.precision
+        mesh, shape = self._mesh(shape, layout.tile)
+        # The last row and column are repeated to fill the one shape that is compiled.
+        rows, columns = (
+            np.minimum(side.start + np.arange(length), side[-1])
+            for side, length in zip((chunk.rows, chunk.columns), shape, strict=True)
+        )
+        with precision(dtype):
+            batch = self._batch(dtype, mesh).select(rows, columns)
+            recorders = cast(group.options.record, np.dtype(dtype))
+            program = program_for(group.rounds, layout, mesh, batch, recorders)
+            trace = jax.device_get(program.run(batch, recorders))
+        with on_host():
+            hindsight = None
+            if group.batch.game.comparator_set is not None:
+                with precision("float64"):
+                    exact = self._batch("float64", None).select(rows, columns)
+                    hindsight = find_hindsight(
+                        group.rounds, exact, trace.tally, self._solved, self._stream_name
+                    )
+            with precision(dtype):
+                batch = self._batch(dtype, None).select(rows, columns)
+                variables = judge(group.rounds, batch, trace, hindsight) | trace.records
+
+        def unpadded(x: np.ndarray) -> np.ndarray:
+            return x[: len(chunk.rows), : len(chunk.columns)] if x.ndim >= 3 else x
+
+        return Outcome(
+            group.row_places[chunk.rows.start : chunk.rows.stop],
+            group.column_places[chunk.columns.start : chunk.columns.stop],
+            len(batch.checkpoints),
+            {name: jax.tree.map(unpadded, values) for name, values in variables.items()},
+            program.path,
+        )
+
+    def _mesh(self, shape: Shape, tile: Shape) -> tuple[Mesh, Shape]:
+        """The split among the devices that pads least, and the shape padded to whole tiles."""
+        devices = jax.local_devices(backend=self._hardware.platform)[: self._hardware.devices]
+
+        def padded(split: Shape) -> Shape:
+            rows, columns = (
+                math.ceil(length / (parts * width)) * parts * width
+                for length, parts, width in zip(shape, split, tile, strict=True)
+            )
+            return rows, columns
+
+        count = len(devices)
+        splits = [
+            (count // columns, columns) for columns in range(1, count + 1) if count % columns == 0
+        ]
+        split = min(splits, key=lambda split: math.prod(padded(split)))
+        return Mesh(np.reshape(devices, split), ("rows", "columns")), padded(split)
+
+    def _batch(self, dtype: str, mesh: Mesh | None) -> Batch:
+        """The batch in a precision, with its game's data sent once to the mesh, or to the host."""
+        if self._hardware.platform == "cpu" and self._hardware.devices == 1:
+            mesh = None  # The two are the same, so one copy serves.
+
+        def place() -> Batch:
+            batch = cast(self._group.batch, np.dtype(dtype))
+            where = mesh and NamedSharding(mesh, PartitionSpec())
+            with on_host():
+                return batch._replace(game=jax.device_put(batch.game, where))
+
+        return self._placed.get((id(self), dtype, mesh), place)
+
+    @functools.cached_property
+    def _stream_name(self) -> object:
+        stream = self._group.batch.game.stream
+        return jax.tree.structure(stream), json.dumps(describe(stream))

@@ -1,0 +1,146 @@
+import re
+
+import jax
+import numpy as np
+import pytest
+
+import olo_jax as olo
+from olo_jax.engine.devices import Hardware
+from olo_jax.engine.program import program_for
+from olo_jax.sweeps import worker
+from olo_jax.sweeps.options import Options
+from olo_jax.sweeps.plan import make_plan
+from olo_jax.sweeps.resources import Resources
+from olo_jax.sweeps.work import Work
+
+GAME = olo.Game(olo.learners.OGD(0.1, olo.domains.Ball()), olo.streams.Linear(dim=16))
+SCALES = {"learner.step_size": np.geomspace(0.01, 1, 100)}
+
+
+def work_of(options, platform="cpu", **resources):
+    plans = {"ogd": make_plan(GAME, SCALES, options)}
+    return Work.of(plans, Resources(**resources), Hardware(platform, 1, 2, 2**33))
+
+
+@pytest.mark.parametrize("chunk_runs", [None, 1, 7, 100, 450])
+@pytest.mark.parametrize("layout", ["lanes", "seeds", "plain"])
+def test_chunks_cover_every_run_once(layout, chunk_runs):
+    work = work_of(Options(10, seeds=9, layout=layout), chunk_runs=chunk_runs)
+    runs = [(row, column) for _, rows, columns in work.chunks for row in rows for column in columns]
+    assert sorted(runs) == list(np.ndindex(9, 100))
+    assert len(work.chunks) == work.count
+    assert max(chunk.runs for chunk in work.chunks) <= (chunk_runs or 900)
+
+
+@pytest.mark.parametrize("layout", ["lanes", "plain"])
+def test_a_chunk_fits_the_budget_by_the_compilers_count(layout, monkeypatch):
+    needs = []
+
+    def measured(*arguments):
+        program = program_for(*arguments)
+        memory = program.run.memory_analysis()
+        needs.append(memory.temp_size_in_bytes + memory.output_size_in_bytes)
+        return program
+
+    monkeypatch.setattr(worker, "program_for", measured)
+    monkeypatch.setattr("olo_jax.engine.devices.cores", lambda: 1)
+    olo.sweep(GAME, SCALES, rounds=100, seeds=64, record=["iterates"], layout=layout, memory="4MiB")
+    assert len(needs) > 4
+    assert 2**22 / 10 < max(needs) <= 2**22
+
+
+def test_a_gpu_gets_large_chunks():
+    options = Options(1000, seeds=10_000, checkpoints=8)
+    on_gpu = work_of(options, "gpu")
+    assert on_gpu.cuts[0].layout.name == "plain"
+    assert on_gpu.count < 4 < work_of(options).count
+
+
+def test_running_out_of_memory_makes_chunks_smaller(experiment, tmp_path, monkeypatch):
+    def with_room_for(runs):
+        def program(rounds, layout, mesh, batch, recorders):
+            if np.prod(batch.shape) > runs:
+                raise jax.errors.JaxRuntimeError("RESOURCE_EXHAUSTED: Out of memory")
+            return program_for(rounds, layout, mesh, batch, recorders)
+
+        monkeypatch.setattr(worker, "program_for", program)
+
+    with_room_for(64)
+    olo.run(experiment.config, out=tmp_path, chunk_runs=500)
+    experiment.check(tmp_path)
+
+    options = {"axes": SCALES, "rounds": 10, "checkpoints": 2}
+    with_room_for(20)  # Less than a tile.
+    cramped = olo.sweep(GAME, **options)
+    with_room_for(0)
+    with pytest.raises(olo.InputError, match="too little memory for even one run"):
+        olo.sweep(GAME, **options)
+    monkeypatch.undo()
+    assert cramped.attrs["layout"] == "plain"
+    np.testing.assert_allclose(cramped.regret, olo.sweep(GAME, **options).regret, rtol=1e-5)
+
+
+def test_a_dry_run_forecasts_and_writes_nothing(experiment, olo_command, tmp_path):
+    out = tmp_path / "out"
+    dry = olo_command("run", experiment.config, "--out", out, "--dry-run", *experiment.flags)
+    lines = dict(re.split(r"\s{2,}", line) for line in dry.out.splitlines())
+    assert (lines["runs"], lines["steps"], lines["chunks"]) == ("1,536", "30,720,000", "24")
+    assert {"compilations", "memory"} <= lines.keys()
+    assert not out.exists()
+    olo.run(experiment.config, out=out, chunk_runs=64)
+    forecast = float(lines["disk"].partition(" KiB")[0]) * 1024
+    assert (out / "results.nc").stat().st_size == pytest.approx(forecast, rel=0.15)
+
+
+def test_what_cannot_fit_is_refused_at_once(tmp_path):
+    huge = {"axes": SCALES, "rounds": 10**6, "seeds": 10**6, "checkpoints": "all"}
+    with pytest.raises(olo.InputError, match=r"TiB of memory.*1,000,000 seeds.*out="):
+        olo.sweep(GAME, **huge)
+    with pytest.raises(olo.InputError, match=r"TiB of disk.*fewer checkpoints"):
+        olo.sweep(GAME, out=tmp_path / "out", **huge)
+    assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        (["--memory", "lots"], 'a size such as "4GB"'),
+        (["--memory", "1kB"], "one run needs about"),
+        (["--chunk-runs", "0"], "whole number >= 1"),
+        (["--shard", "4/3"], '"I/N"'),
+        (["--device", "tpu"], "unknown value 'tpu'"),
+        (["--workers", "2", "--scheduler", "127.0.0.1:1"], "not both"),
+    ],
+)
+def test_bad_flags_are_named(flags, message, experiment, olo_command, tmp_path):
+    refused = olo_command("run", experiment.config, "--out", tmp_path / "out", *flags)
+    assert (refused.code, message in refused.err) == (2, True), refused.err
+    assert not (tmp_path / "out").exists()
+
+
+def test_sizes_are_read_in_decimal_and_binary_units():
+    sizes = [Resources(memory=size).memory for size in ("2GB", "1.5 GiB", "4G", 512)]
+    assert sizes == [2 * 10**9, 3 * 2**29, 2**32, 512]
+
+
+@pytest.mark.skipif(jax.default_backend() != "cpu", reason="there is a GPU")
+def test_asking_for_an_absent_gpu_gives_the_install_command():
+    with pytest.raises(olo.InputError, match=r'pip install "olo_jax\[cuda\]"'):
+        olo.sweep(GAME, rounds=10, device="gpu")
+
+
+def test_four_devices_give_the_plain_result(experiment, tmp_path):
+    # Each trace must come back from all four. The script ends with an error if one does not.
+    watch = """
+import jax
+fetch = jax.device_get
+def device_get(tree):
+    assert not hasattr(tree, "records") or len(tree.loss.value.sharding.device_set) == 4
+    return fetch(tree)
+jax.device_get = device_get
+"""
+    flags = ("--chunk-runs", 6 * 64, "--device", "cpu")
+    with experiment.start(tmp_path, *flags, code=watch, JAX_NUM_CPU_DEVICES="4") as process:
+        complaint = process.communicate()[1]
+    assert process.returncode == 0, complaint
+    experiment.check(tmp_path)
