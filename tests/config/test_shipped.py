@@ -1,16 +1,58 @@
+"""Every config in configs/ runs through the command that it is meant for, at a small size."""
+
+import tomllib
 from pathlib import Path
 
 import pytest
 
-from olo_jax.config.experiment import read_experiment
-from olo_jax.config.study import read_study
+import olo_jax as olo
+from tests.haste import hasty_compilation
 
-CONFIGS = sorted((Path(__file__).parents[2] / "configs").glob("*.toml"))
+CONFIGS = sorted((Path(__file__).parents[2] / "configs").rglob("*.toml"))
+ROUNDS = 24
+# What else makes each command cheap.
+SMALL = {
+    "run": {"seeds": 2, "checkpoints": 2},
+    "schedules": {"seeds": 2, "tuning_seeds": 2, "most_doublings": 0},
+    "worst-case": {},
+}
+
+
+def command_for(config):
+    return "worst-case" if "search" in config else "schedules" if "schedule" in config else "run"
+
+
+def shrunk(config):
+    small = narrowed(config) | SMALL[command_for(config)]
+    if "epochs" in config.get("stream", {}):
+        small["stream"]["epochs"] = 1
+    else:
+        small["rounds"] = ROUNDS
+    if "search" in config:
+        small["search"] |= {"starts": 4, "steps": 0, "tries": 4}
+    return small
+
+
+def narrowed(value, key=None):
+    """Spaced axes keep their ends, and axes that compile anew keep their first value."""
+    if isinstance(value, dict):
+        return {name: narrowed(entry, name) for name, entry in value.items()}
+    if not isinstance(value, list):
+        return value
+    if key in ("logspace", "linspace"):
+        return [*value[:2], min(value[2], 2)]
+    return value[:1] if key in ("dim", "batch") else [narrowed(entry) for entry in value]
 
 
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
-def test_every_shipped_experiment_makes_a_plan(path):
-    if path.stem.startswith("schedules"):
-        assert read_study(path)[0].fingerprint()
-    else:
-        assert all(plan.steps for plan in read_experiment(path).plans.values())
+def test_it_runs(path, olo_command, tmp_path, monkeypatch):
+    config = tomllib.loads(path.read_text())
+    # The file stays where it is, since the paths in it are relative to it.
+    monkeypatch.setattr(tomllib, "loads", lambda text: shrunk(config))
+    with hasty_compilation():
+        finished = olo_command(command_for(config), path, "--out", tmp_path)
+    assert finished.code == 0, finished.err
+    results = olo.load(tmp_path)
+    assert len(results.children) >= len(config["learner"])
+    assert all((node["status"] == "ok").any() for node in results.children.values())
+    assert list(tmp_path.glob("*.png"))

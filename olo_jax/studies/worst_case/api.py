@@ -14,7 +14,7 @@ from olo_jax.core.numerics import cast
 from olo_jax.core.paths import describe
 from olo_jax.engine import Game
 from olo_jax.engine.game import problem_of
-from olo_jax.engine.program import precision
+from olo_jax.engine.program import call_compiled, precision
 from olo_jax.errors import InputError, within
 from olo_jax.learners import Optax
 from olo_jax.streams import LinearCosts
@@ -121,9 +121,8 @@ class WorstCase:
         claim = np.full(replay["regret"].shape, np.nan)
         if self.arena.claim is not None:
             with precision("float64"):
-                claim[0, -1] = jax.jit(Arena.claimed)(
-                    self.arena, found.sequence, last["bound"].item()
-                )
+                bound = last["bound"].values
+                claim[0, -1] = call_compiled(Arena.claimed, (), self.arena, found.sequence, bound)
         return replay.assign(
             gradient=(replay["iterate"].dims, found.sequence[None]),
             claim=(replay["regret"].dims, claim),

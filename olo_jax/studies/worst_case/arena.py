@@ -101,7 +101,6 @@ class Arena(Component):
         return jax.vmap(self.moves.project)(gradients)
 
 
-@jax.jit
 def perform(arena: Arena, scripts: Script) -> tuple[Array, Array]:
     """The sequence that each script comes to, and its score."""
     arena = arena.ready()

@@ -20,9 +20,8 @@ class _Climb(NamedTuple):
     score: Array
 
 
-@jax.jit
 def ascend(
-    arena: Arena, sequences: Array, periods: Array, rates: Array, steps: int
+    arena: Arena, sequences: Array, periods: Array, rates: Array, steps: Array
 ) -> tuple[Array, Array]:
     """The best sequence that each start meets on its way, and its score. Each keeps its period.
 

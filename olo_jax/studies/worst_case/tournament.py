@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from olo_jax.engine.program import call_compiled
 from olo_jax.studies.worst_case.arena import Arena, Script, perform
 from olo_jax.studies.worst_case.ascent import ascend
 from olo_jax.studies.worst_case.edits import Editor
@@ -60,12 +61,14 @@ def tournament(arena: Arena, search: Search, advance: Callable[[int], None]) -> 
     def performed(drafts: Iterable[tuple[Script, int]]) -> Pool:
         scripts, periods = zip(*drafts, strict=True)
         batch = Script(*map(np.stack, zip(*scripts, strict=True)))
-        return Pool(*map(np.asarray, perform(arena, batch)), np.array(periods))
+        sequences, scores = call_compiled(perform, (), arena, batch)
+        return Pool(sequences, scores, np.array(periods))
 
     def climbed(starts: Pool, steps: int) -> Pool:
         rates = lipschitz * 10 ** random.uniform(-2, 0, search.starts)
-        reached = ascend(arena, starts.sequences, starts.periods, rates, steps)
-        return Pool(*map(np.asarray, reached), starts.periods)
+        arguments = (arena, starts.sequences, starts.periods, rates, np.int32(steps))
+        sequences, scores = call_compiled(ascend, (), *arguments)
+        return Pool(sequences, scores, starts.periods)
 
     pool, smooth = performed(map(editor.opening, range(search.starts))), True
     for stage, (share, periodic) in enumerate(_STAGES):
