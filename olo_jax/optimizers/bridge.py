@@ -127,7 +127,9 @@ class Optimizer(Component):
         blocks = zip(learners, leans, given, storage.grouped(leans, params), strict=True)
         moves, kept, owed = zip(*(move(*block, loss, rate) for block in blocks), strict=True)
 
-        remainders = None if state.remainders is None else tree.unflatten(jax.tree.leaves(owed))
+        remainders = state.remainders
+        if remainders is not None:
+            remainders = jax.tree.unflatten(tree, jax.tree.leaves(owed))
         count, moved = optax.safe_increment(state.count), iter(jax.tree.leaves(moves))
         updates = jax.tree.map(lambda grad: next(moved) if jnp.size(grad) else grad, updates)
         return updates, LearnerState(count, storage.join(leans, kept, tree), remainders)

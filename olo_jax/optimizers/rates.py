@@ -1,12 +1,14 @@
 """The `learning_rate` of a factory."""
 
+from typing import TypeAlias
+
 import optax
 
 from olo_jax import schedules
 from olo_jax.core import Schedule, fields
 from olo_jax.errors import within
 
-Rate = optax.ScalarOrSchedule
+Rate: TypeAlias = optax.ScalarOrSchedule
 
 
 def as_schedule(learning_rate: Rate) -> Schedule:
