@@ -11,6 +11,7 @@ from jax import Array
 from olo_jax.core import fields
 from olo_jax.core.component import Component
 from olo_jax.core.numerics import Scalar
+from olo_jax.core.text import Text
 
 State = TypeVar("State")
 
@@ -44,8 +45,8 @@ class Guarantee(Component):
     # The bound holds on average over the learner's own randomness, not on every run.
     expected: bool = fields.flag(False)
 
-    def verdict(self, convex: bool) -> tuple[Array, tuple[str, ...]]:
-        """The first assumption that failed, counting from 1 (0 if none did), and them all."""
+    def objection(self, convex: bool) -> Text:
+        """The first assumption that failed. Its code is 0, and its text empty, if none did."""
         checks = {
             "the costs are not known to be convex": convex,
             **self.checks,
@@ -54,7 +55,7 @@ class Guarantee(Component):
         failed = jnp.int8(0)
         for number, held in reversed(list(enumerate(checks.values(), 1))):
             failed = jnp.where(held, failed, jnp.int8(number))
-        return failed, tuple(checks)
+        return Text(failed, ("", *checks))
 
 
 class Learner(Component, Generic[State], family="learner"):

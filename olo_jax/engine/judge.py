@@ -22,8 +22,7 @@ NOT_CERTIFIED = "no best point could be certified: the costs may not be convex"
 
 class _Verdict(Component):
     bound: Array
-    failed: Array  # 0, or the first failed check, counting from 1.
-    reasons: tuple[str, ...] = fields.static()
+    objection: Text
     bound_kind: str = fields.static()
 
 
@@ -31,6 +30,7 @@ def _guarantees(
     rounds: int, batch: Batch, kept: Any, points: Array, sets: Array
 ) -> _Verdict | None:
     problem = problem_of(batch.game.stream, rounds)
+    convex = problem.cost.convex
 
     def cell(row: Row, column: Column, kept: Any, points: Array, chosen: Array) -> _Verdict | None:
         learner = batch.cell(row, column).bind(problem).learner
@@ -39,16 +39,8 @@ def _guarantees(
             guarantee = learner.guarantee(restore(kept), point)
             if guarantee is None:
                 return None
-            checks = {
-                "the costs are not known to be convex": problem.cost.convex,
-                **guarantee.checks,
-                "the bound is not finite": jnp.isfinite(guarantee.bound),
-            }
-            failed = jnp.int8(0)
-            for number, held in reversed(list(enumerate(checks.values(), 1))):
-                failed = jnp.where(held, failed, jnp.int8(number))
             kind = "expected" if guarantee.expected else "sure"
-            return _Verdict(jnp.asarray(guarantee.bound), failed, tuple(checks), kind)
+            return _Verdict(jnp.asarray(guarantee.bound), guarantee.objection(convex), kind)
 
         return jax.vmap(at_checkpoint)(kept, points[0 if len(points) == 1 else chosen])
 
@@ -87,8 +79,8 @@ def judge(
         points = best.point.astype(trace.loss.value.dtype)
         verdict = call_compiled(_guarantees, (rounds,), batch, trace.evidence, points, sets)
         if verdict is not None:
-            bound = np.where(np.isnan(gap) | (verdict.failed > 0), np.nan, verdict.bound)
-            kind, why_no_bound = verdict.bound_kind, Text(verdict.failed, ("", *verdict.reasons))
+            kind, why_no_bound = verdict.bound_kind, verdict.objection
+            bound = np.where(np.isnan(gap) | (why_no_bound.codes > 0), np.nan, verdict.bound)
     variables: dict[str, np.ndarray | Text] = {
         "loss": loss,
         "regret": regret,

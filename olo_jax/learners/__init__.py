@@ -7,6 +7,7 @@ from olo_jax.learners.adahedge import AdaHedge
 from olo_jax.learners.adam import Adam
 from olo_jax.learners.ader import Ader
 from olo_jax.learners.amsgrad import AMSGrad
+from olo_jax.learners.bandit import Bandit
 from olo_jax.learners.burkholder import (
     BallRelaxation,
     Burkholder,
@@ -14,6 +15,7 @@ from olo_jax.learners.burkholder import (
     ExpertsRelaxation,
     Relaxed,
 )
+from olo_jax.learners.exp3 import Exp3
 from olo_jax.learners.fixed_share import FixedShare
 from olo_jax.learners.from_optax import Optax
 from olo_jax.learners.ftal import FTAL
@@ -43,8 +45,10 @@ __all__ = [
     "Adam",
     "Ader",
     "BallRelaxation",
+    "Bandit",
     "Burkholder",
     "Doubling",
+    "Exp3",
     "ExpertsRelaxation",
     "FixedShare",
     "Guarantee",

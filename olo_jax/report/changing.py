@@ -1,0 +1,51 @@
+"""Regret in changing environments, dressed as plain regret so that every report takes it."""
+
+from typing import Any
+
+import xarray as xr
+
+from olo_jax.errors import InputError, unknown
+from olo_jax.report.selection import Results, learners_in
+
+MEASURES = ("dynamic", "switching", "interval")
+
+
+def recorded_measures(results: Results) -> list[str]:
+    datasets = learners_in(results).values()
+    return [name for name in MEASURES if all(f"{name}_regret" in each for each in datasets)]
+
+
+def as_regret(results: Results, measure: str) -> Results:
+    """The results with the "dynamic", "switching" or "interval" regret in place of `regret`, and
+    its bound in place of `bound`.
+
+    `summary`, `growth` and the plots then report that measure, and choose best settings by it.
+    """
+    if measure not in MEASURES:
+        raise unknown("measure", measure, MEASURES)
+    if measure not in recorded_measures(results):
+        raise InputError(
+            f'these results hold no {measure} regret. Run again with record = ["{measure}"].'
+        )
+    if isinstance(results, xr.Dataset):
+        return _swapped(results, measure)
+    nodes = {name: _swapped(node.to_dataset(), measure) for name, node in results.children.items()}
+    return xr.DataTree.from_dict(nodes)
+
+
+def _swapped(runs: xr.Dataset, measure: str) -> xr.Dataset:
+    regret = runs[f"{measure}_regret"]
+
+    def text(where: Any, label: str) -> xr.DataArray:
+        return xr.where(where, label, "").astype(object)
+
+    played = runs["status"] != "missing"
+    bound = runs.get(f"{measure}_bound", regret.where(False))
+    return runs.assign(
+        regret=regret,
+        regret_gap=0 * abs(regret),
+        regret_note=text(played & regret.isnull(), "the regret is not finite"),
+        bound=bound,
+        bound_kind=text(bound.notnull(), "sure"),
+        bound_note=runs.get(f"{measure}_bound_note", text(played, "none is known over intervals")),
+    )
