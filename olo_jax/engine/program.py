@@ -115,4 +115,17 @@ def program_for(
             pace = dataclasses.replace(pace, native=False)
         return Program(trace(dataclasses.replace(layout, pace=pace)).lower().compile(), layout.name)
 
-    return _compiled.get((rounds, layout, mesh, signature((batch, recorders))), build)
+    return _compiled.get(
+        (rounds, layout, mesh, signature((batch, recorders))), _partitioner(mesh)(build)
+    )
+
+
+@contextlib.contextmanager
+def _partitioner(mesh: Mesh) -> Iterator[None]:
+    """Shardy, JAX's default, cannot compile the Philox generator on JAX 0.10. On 0.12 it can."""
+    with contextlib.ExitStack() as stack:
+        if mesh.size > 1 and jax.__version_info__ < (0, 12):
+            from jax._src.config import use_shardy_partitioner  # The public switch is global.
+
+            stack.enter_context(use_shardy_partitioner(False))
+        yield

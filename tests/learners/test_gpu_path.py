@@ -1,0 +1,65 @@
+"""The GPU's program, checked without one. The contract runs this same layout on the CPU."""
+
+import functools
+
+import jax
+import numpy as np
+import pytest
+
+import olo_jax as olo
+from olo_jax.core.numerics import cast
+from olo_jax.engine.program import play_batch, precision
+from olo_jax.sweeps.options import Options
+from olo_jax.sweeps.plan import Group, make_plan
+from tests.learners.contract import Opponents
+from tests.learners.test_contract import CASES
+
+ONE_OF_EACH = {
+    (case.learner.kind, type(getattr(case.learner, "potential", None))): case for case in CASES
+}
+GAME = olo.Game(olo.learners.OGD(0.1, olo.domains.Ball()), olo.streams.Linear(dim=3))
+
+
+def lowered_for_cuda(game, axes, **options):
+    [group] = make_plan(game, axes, Options(seeds=2, **options)).groups
+    program = jax.jit(functools.partial(play_batch, group.rounds, group.layout("gpu")))
+    leaves, structure = jax.tree.flatten(cast(group.batch, np.float32))
+    flat = jax.jit(lambda *xs: jax.tree.leaves(program(jax.tree.unflatten(structure, xs), ())))
+    with precision("float32"):
+        return jax.export.export(flat, platforms=["cuda"])(*leaves), flat.trace(*leaves)
+
+
+@pytest.mark.parametrize("case", ONE_OF_EACH.values(), ids=lambda case: case.id)
+def test_it_lowers_for_cuda_with_full_precision_and_no_callback(case):
+    stream = case.stream
+    if isinstance(stream, Opponents):
+        stream = stream.replace(members=stream.members[:1])
+    axes = {f"learner.{path}": values for path, values in case.axis.items()}
+    game = olo.Game(case.learner, stream, case.comparator)
+    text = lowered_for_cuda(game, axes, rounds=case.rounds, checkpoints=2)[0].mlir_module()
+    assert "callback" not in text
+    assert "lapack" not in text
+    products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
+    assert all("HIGHEST" in line for line in products)
+
+
+def test_the_engines_own_loops_have_known_lengths_and_no_branches():
+    _, traced = lowered_for_cuda(GAME, {"learner.step_size": [1, 2]}, rounds=10_000)
+    program = str(traced.jaxpr)
+    assert " scan[" in program
+    assert " while[" not in program
+    assert " cond[" not in program
+
+
+@pytest.mark.parametrize("checkpoints", [[1, 2, 3, 999], [25, 50, 51, 975], [4, 26, 77, 128]])
+def test_segments_that_idle_and_unroll_change_nothing(checkpoints, monkeypatch):
+    def sweep(layout):
+        options = {"rounds": 1000, "seeds": 2, "checkpoints": checkpoints, "record": ["iterates"]}
+        return olo.sweep(GAME, {"learner.step_size": [0.1, 1]}, layout=layout, **options)
+
+    oracle, layout = sweep("stacked"), Group.layout
+    monkeypatch.setattr(Group, "layout", lambda group, platform: layout(group, "gpu"))
+    result = sweep("auto")
+    assert result.attrs["layout"] == "plain"
+    for name in ("regret", "bound", "iterate"):
+        np.testing.assert_allclose(result[name], oracle[name], rtol=1e-4, atol=1e-5)
