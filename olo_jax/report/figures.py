@@ -1,16 +1,32 @@
 """Figures of results. Each plot function takes and returns matplotlib axes."""
 
-import itertools
+import functools
+from collections.abc import Callable
 from pathlib import Path
 from typing import cast
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from matplotlib import pyplot
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from olo_jax.errors import InputError, unknown
 from olo_jax.report import style
-from olo_jax.report.selection import Results, best_settings, mean_and_margin, spell
+from olo_jax.report.changing import as_regret, recorded_measures
+from olo_jax.report.comparator_norm import RADIUS, plot_comparator_norm, sweeps_comparator_norm
+from olo_jax.report.curves import Curve, draw_curves
+from olo_jax.report.profiles import regret_by, swept_paths
+from olo_jax.report.selection import (
+    Choice,
+    Results,
+    best_settings,
+    learners_in,
+    mean_and_margin,
+    spell,
+)
+from olo_jax.report.summary import RISKS
 
 
 def plot_regret(results: Results, ax: Axes | None = None) -> Axes:
@@ -18,38 +34,120 @@ def plot_regret(results: Results, ax: Axes | None = None) -> Axes:
 
     The band is a 95% interval over seeds. Where there is no regret, the loss is drawn.
     """
-    ax = ax or style.new_axes()
-    choices = list(itertools.islice(best_settings(results), style.MOST_CURVES + 1))
-    if len(choices) > style.MOST_CURVES:
-        ax.set_title(f"The first {style.MOST_CURVES} learners and problems")
+    choices = list(best_settings(results))
     measure = "regret" if any(choice.measure == "regret" for choice in choices) else "loss"
-    drawn, bounded = [], False
-    for index, choice in enumerate(choices[: style.MOST_CURVES]):
-        rounds, look = choice.runs["round"].values, style.curve_style(index)
-        mean, margin = mean_and_margin(choice.runs[measure])
-        bound = mean_and_margin(choice.runs["bound"])[0]
-        details = spell(choice.problem | choice.setting)
-        label = choice.learner + f" ({details})" * bool(details)
-        if np.isnan(mean[-1]):
-            label += ": diverged" if choice.diverged else f": no {measure}"
-        ax.plot(
-            rounds, mean, label=style.literal(label), markevery=max(len(rounds) // 8, 1), **look
-        )
-        ax.fill_between(rounds, mean - margin, mean + margin, color=look["color"], alpha=0.2, lw=0)
-        ax.plot(rounds, bound, "--", color=look["color"], lw=1)
-        drawn += [mean, bound]
-        bounded |= bool(np.isfinite(bound).any())
-    if bounded:
-        ax.plot([], [], "--", color="grey", lw=1, label="bound")
+    ax, curves = ax or style.new_axes(), [_over_rounds(c, measure, "bound") for c in choices]
+    values = draw_curves(ax, curves, learners=list(learners_in(results)))
     ax.set_xscale("log")
-    style.scale_to_fit(ax, np.concatenate(drawn))
+    style.scale_to_fit(ax, values)
     return style.finish(ax, "round", measure)
+
+
+def plot_changing(results: Results, ax: Axes | None = None, *, measure: str = "dynamic") -> Axes:
+    """`plot_regret` for the "dynamic", "switching" or "interval" regret, if it was recorded."""
+    ax = plot_regret(as_regret(results, measure), ax)
+    ax.set_ylabel(f"{measure} {ax.get_ylabel()}")
+    return ax
+
+
+def plot_risk(results: Results, ax: Axes | None = None, *, variable: str = "risk") -> Axes:
+    """The last iterate's mean risk against rounds, with the averaged iterate's dashed.
+
+    `variable` may also be "held_out_risk", "accuracy" or "held_out_accuracy". Each learner is at
+    the setting with the least regret, or loss.
+    """
+    recorded = _recorded_risks(results)
+    if not recorded:
+        raise InputError('these results hold no risk. Run again with record = ["risk"].')
+    if variable not in recorded:
+        raise unknown("variable", variable, recorded)
+    choices = [choice for choice in best_settings(results) if variable in choice.runs]
+    curves = [_over_rounds(choice, variable, f"averaged_{variable}") for choice in choices]
+    ax = ax or style.new_axes()
+    values = draw_curves(ax, curves, dashed="averaged iterate", learners=list(learners_in(results)))
+    ax.set_xscale("log")
+    if variable.endswith("risk"):
+        style.scale_to_fit(ax, values)
+    return style.finish(ax, "round", variable.replace("held_out_", "held-out "))
+
+
+def plot_regret_by(results: Results, path: str, ax: Axes | None = None) -> Axes:
+    """Mean regret at the last round against a swept path, with the bound dashed.
+
+    `path` may be the dimension, "stream.dim", or a hyperparameter such as
+    "learner.step_size.scale". At each value, the other settings are at their best. A cross on the
+    top edge marks a value at which a seed diverged. Where there is no regret, the loss is drawn.
+    """
+    table, datasets = regret_by(results, path), learners_in(results)
+    measure = "regret" if table["regret"].notna().any() else "loss"
+    curves = []
+    for (learner, problem), rows in table.groupby(["learner", "problem"], sort=False):
+        x, mean = np.array(rows[path].tolist()), rows[measure].to_numpy(float)
+        margin, bound = rows[f"{measure}_margin"].to_numpy(float), rows["bound"].to_numpy(float)
+        remark = f"no {measure}" * bool(np.isnan(mean).all())
+        joined = not _is_scattered(datasets[learner][path])
+        curves.append(Curve(learner, problem, "", x, mean, margin, bound, remark, joined))
+    ax = ax or style.new_axes()
+    values = draw_curves(ax, curves, learners=list(datasets))
+    # A setting that blows up runs off the top, or it would flatten the rest.
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)])
+    style.scale_to_fit(ax, values, ceiling=1e3 * np.median(sizes) if sizes.size else np.inf)
+    style.scale_to_sweep(ax, np.array(table[path].tolist()))
+    if lost := table.loc[table["diverged"] > 0, path].unique().tolist():
+        edge = ax.get_xaxis_transform()
+        ax.plot(lost, [0.98] * len(lost), "x", color="grey", transform=edge, label="diverged")
+    return style.finish(ax, path.removeprefix("learner."), f"{measure} at the last round")
 
 
 def save_figures(results: Results, folder: Path) -> list[Path]:
     """Draws the figures that suit these results, and returns their files."""
-    file = folder / "regret.png"
-    figure = cast(Figure, plot_regret(results).figure)
-    figure.savefig(file, dpi=150)
-    pyplot.close(figure)
-    return [file]
+    if next(best_settings(results), None) is None:  # No run has finished.
+        return []
+    plots: dict[str, Callable[[Results], Axes]] = {"regret": plot_regret}
+    for path in _numeric_paths(results):
+        name = f"regret_by_{path.removeprefix('learner.')}"
+        plots[name] = functools.partial(plot_regret_by, path=path)
+    if sweeps_comparator_norm(results):
+        plots[f"regret_by_{RADIUS}"] = plot_comparator_norm
+    for measure in recorded_measures(results):
+        plots[f"{measure}_regret"] = functools.partial(plot_changing, measure=measure)
+    for variable in _recorded_risks(results):
+        plots[variable] = functools.partial(plot_risk, variable=variable)
+    files = [folder / f"{name}.png" for name in plots]
+    for file, plot in zip(files, plots.values(), strict=True):
+        figure = cast(Figure, plot(results).figure)
+        figure.savefig(file, dpi=150)
+        pyplot.close(figure)
+    return files
+
+
+def _over_rounds(choice: Choice, variable: str, dashed: str) -> Curve:
+    mean, margin = mean_and_margin(choice.runs[variable])
+    remark = f"no {variable}" * bool(np.isnan(mean[-1]))
+    if (choice.runs["status"] == "diverged").any():
+        remark = "diverged"
+    names = choice.learner, spell(choice.problem), spell(choice.setting)
+    rounds, companion = choice.runs["round"].values, mean_and_margin(choice.runs[dashed])[0]
+    return Curve(*names, rounds, mean, margin, companion, remark)
+
+
+def _is_scattered(values: xr.DataArray) -> bool:
+    """Whether a path's values were drawn at random, so that neighbours differ in the others too."""
+    order = pd.Index(values.values)
+    in_order = order.is_monotonic_increasing or order.is_monotonic_decreasing
+    return values.dims == ("setting",) and not in_order
+
+
+def _numeric_paths(results: Results) -> list[str]:
+    """The paths along which some learner has several numbers."""
+    paths = (
+        path
+        for dataset in learners_in(results).values()
+        for path in swept_paths(dataset)
+        if dataset[path].dtype.kind in "fiu" and np.ptp(dataset[path].values)
+    )
+    return list(dict.fromkeys(paths))
+
+
+def _recorded_risks(results: Results) -> list[str]:
+    return [name for name in RISKS if any(name in d for d in learners_in(results).values())]

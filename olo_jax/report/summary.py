@@ -7,7 +7,7 @@ from olo_jax.report.selection import Choice, Results, best_settings, mean_and_ma
 
 # What the recorder "risk" measures of the last iterate. Each has a twin, `averaged_...`.
 RISKS = ("risk", "held_out_risk", "accuracy", "held_out_accuracy")
-_RECORDED = ("average_regret", *(which + name for name in RISKS for which in ("", "averaged_")))
+_RECORDED = ("path_length", "average_regret", *RISKS, *(f"averaged_{name}" for name in RISKS))
 
 
 def summary(results: Results) -> pd.DataFrame:
@@ -50,6 +50,6 @@ def _row(choice: Choice) -> dict[str, Any]:
         "rate": growth.rate,
         **means(*(name for name in _RECORDED if name in final)),
         "diverged": choice.diverged,
-        "missing": getattr(choice, "missing", 0),
+        "missing": choice.missing,
         "runs": choice.total,
     }

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from olo_jax.report.changing import as_regret, recorded_measures
 from olo_jax.report.printing import (
     print_remarks,
     print_table,
@@ -36,14 +37,18 @@ def print_summary(results: Results) -> None:
         print(f"{missing} of {frame['runs'].sum()} runs are missing. The means leave them out.")
     if len(frame) > _MOST_ROWS:
         print(f"{len(frame) - _MOST_ROWS} more rows are not shown. `olo export` has them all.")
-    for note in dict.fromkeys(filter(None, map(_footnote, shown.itertuples()))):
-        print(printable(note))
+    _print_footnotes(shown)
+    for measure in recorded_measures(results):
+        changing = summary(as_regret(results, measure)).head(_MOST_ROWS)
+        print(f"\n{measure.capitalize()} regret:")
+        _print_regrets(changing, paths=measure == "dynamic")
+        _print_footnotes(changing)
     if "risk" in shown:
         print()
         _print_risks(shown.dropna(subset=["risk", "averaged_risk"], how="all"))
 
 
-def _print_regrets(frame: pd.DataFrame) -> None:
+def _print_regrets(frame: pd.DataFrame, *, paths: bool = False) -> None:
     rows = list(frame.itertuples())
     columns = {
         "learner": [row.learner for row in rows],
@@ -54,6 +59,7 @@ def _print_regrets(frame: pd.DataFrame) -> None:
         "bound": [
             spell_number(row.bound) + " (expected)" * (row.bound_kind == "expected") for row in rows
         ],
+        "path length": [spell_number(row.path_length) if paths else "" for row in rows],
         "growth": [_spell_growth(row) for row in rows],
         "diverged": [f"{row.diverged} of {row.runs}" for row in rows],
     }
@@ -82,6 +88,11 @@ def _spell_growth(row: Any) -> str:
         return ""
     margin = "" if math.isnan(row.exponent_margin) else f" ± {row.exponent_margin:.2f}"
     return f"{row.rate}: {row.exponent:z.2f}{margin}"
+
+
+def _print_footnotes(frame: pd.DataFrame) -> None:
+    for note in dict.fromkeys(filter(None, map(_footnote, frame.itertuples()))):
+        print(printable(note))
 
 
 def _footnote(row: Any) -> str | None:

@@ -1,32 +1,52 @@
 import numpy as np
 import pytest
-from matplotlib import pyplot
 from scipy import stats
 
-import olo_jax as olo
+from olo_jax.report import summary
+from olo_jax.report.terminal import print_summary
+from tests.report.results import ROUNDS, SEEDS, dataset, spoiled, tree, with_risks, zipped
+
+ROOT = np.sqrt(ROUNDS[-1])
 
 
-@pytest.fixture(scope="module")
-def result():
-    game = olo.Game(olo.learners.OGD(0.1, olo.domains.Ball()), olo.streams.Linear(dim=2, mean=0.5))
-    return olo.sweep(
-        game, {"learner.step_size": [1e-4, 0.1], "stream.noise": [0.5, 1]}, seeds=6, rounds=200
-    )
-
-
-def test_each_problem_gets_its_best_setting_and_an_interval(result):
-    table = olo.report.summary(result)
-    assert table.problem.tolist() == ["stream.noise = 0.5", "stream.noise = 1"]
-    assert table.setting.tolist() == ["step_size.scale = 0.1"] * 2
-    regrets = result.regret.values[1, 0, :, -1]
-    interval = stats.ttest_1samp(regrets, 0).confidence_interval()
+def test_each_problem_gets_its_best_setting_an_interval_and_its_growth():
+    table = summary(dataset(dims=[4, 16]))
+    assert table.problem.tolist() == ["stream.dim = 4", "stream.dim = 16"]
+    assert table.setting.tolist() == ["step_size.scale = 1", "step_size.scale = 0.1"]
+    interval = stats.ttest_1samp(5 * ROOT * SEEDS, 0).confidence_interval()
     assert table.regret[0] + table.regret_margin[0] == pytest.approx(interval.high)
+    assert table.exponent.tolist() == pytest.approx([0.5, 0.5])
+    assert set(table.rate) == {"sqrt(n)"}
+    assert "risk" not in table
 
 
-def test_the_figure_draws_the_bound_and_keeps_negative_regret(result):
-    ax = olo.report.plot_regret(result.assign(regret=result.regret - 5))
-    regret, bound = (line.get_ydata() for line in ax.lines[:2])
-    np.testing.assert_allclose(regret, result.regret.values[1, 0].mean(0) - 5)
-    np.testing.assert_allclose(bound, result.bound.values[1, 0].mean(0))
-    assert ax.get_ylim()[0] < regret.min() < 0
-    pyplot.close(ax.figure)
+def test_recorded_risks_are_summarised_and_printed(capsys):
+    results = tree(with_risks(dataset(dims=[4])), dataset("other", dims=[4]))
+    row = summary(results).iloc[0]
+    assert (row.average_regret, row.averaged_held_out_risk) == pytest.approx(
+        (5 / ROOT, 0.35 + 5 / ROOT)
+    )
+    print_summary(results)
+    *_, last, averaged = capsys.readouterr().out.splitlines()
+    assert last.split()[4:] == ["last", "0.65811", "±", "0.065", "0.75811", "±", "0.065"]
+    assert averaged.split()[4:6] == ["averaged", "0.40811"]
+
+
+def test_missing_and_diverged_runs_are_counted_apart(capsys):
+    results = spoiled(spoiled(dataset(dims=[4]), "missing", seed=3), "diverged", step=1, seed=0)
+    row = summary(results).iloc[0]
+    assert (row.diverged, row.missing, row.runs) == (1, 4, 16)
+    assert row.regret == pytest.approx(10.4 * ROOT * SEEDS[:3].mean())
+    print_summary(results)
+    assert "4 of 16 runs are missing" in capsys.readouterr().out
+
+
+def test_a_sweep_with_no_finished_run_says_so(capsys):
+    print_summary(spoiled(dataset(), "missing"))
+    assert capsys.readouterr().out == "No run has finished.\n"
+
+
+def test_zipped_settings_compete():
+    results = zipped(dataset(dims=[4])).rename({"stream.dim": "learner.b1"})
+    [setting] = summary(results).setting
+    assert setting == "b1 = 4, step_size.scale = 1"

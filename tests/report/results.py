@@ -1,0 +1,49 @@
+"""Results with known values, made without playing a game."""
+
+import numpy as np
+import xarray as xr
+
+ROUNDS = np.unique(np.geomspace(1, 1000, 24).round()).astype(int)
+SEEDS = np.array([0.7, 0.9, 1.1, 1.3])  # Each seed's factor. Their mean is 1.
+DIM, STEP = "stream.dim", "learner.step_size.scale"
+
+
+def dataset(name="ogd", size=1.0, dims=(4, 16, 64), steps=(0.01, 0.1, 1.0, 10.0)):
+    """Regret is `size (1/step + dim step) sqrt(n)`, times the seed's factor."""
+    dim, step = xr.DataArray(list(dims), dims=DIM), xr.DataArray(list(steps), dims=STEP)
+    n = xr.DataArray(ROUNDS, dims="round")
+    regret = size * (dim * step + 1 / step) * xr.DataArray(SEEDS, dims="seed") * np.sqrt(n)
+    texts = {"status": "ok", "bound_kind": "sure", "bound_note": "", "regret_note": ""}
+    variables = {"loss": regret + 1, "regret": regret, "regret_gap": 0 * regret}
+    variables["bound"] = 3 * regret
+    variables |= {name: xr.full_like(regret, text, object) for name, text in texts.items()}
+    coordinates = {DIM: dim, STEP: step, "seed": range(len(SEEDS)), "round": n}
+    coordinates["last_round"] = xr.full_like(dim * step, ROUNDS[-1], int)
+    return xr.Dataset(variables, coordinates, {"learner": name, "remarks": ""})
+
+
+def spoiled(results, status, **where):
+    """The results with some runs diverged or missing. The keys are `dim`, `step` and `seed`."""
+    results = results.copy(deep=True)
+    place = {{"dim": DIM, "step": STEP}.get(key, key): value for key, value in where.items()}
+    for name in ("loss", "regret", "regret_gap", "bound"):
+        results[name].loc[place] = np.nan
+    results["status"].loc[place] = status
+    return results
+
+
+def zipped(results):
+    """The same runs, with the paths as coordinates along one dimension."""
+    flat = results.stack(setting=[DIM, STEP]).reset_index("setting")
+    return flat.transpose("setting", ...).assign_coords(setting=range(flat.sizes["setting"]))
+
+
+def with_risks(results):
+    risk = 0.5 + results.regret / results["round"]
+    recorded = {"risk": risk, "held_out_risk": risk + 0.1}
+    recorded |= {f"averaged_{name}": value - 0.25 for name, value in recorded.items()}
+    return results.assign(recorded | {"average_regret": risk - 0.5})
+
+
+def tree(*datasets):
+    return xr.DataTree.from_dict({str(i): one for i, one in enumerate(datasets)})
