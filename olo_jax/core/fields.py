@@ -67,7 +67,8 @@ def as_floats(value: Any) -> np.ndarray:
         array = np.asarray(value)
     except ValueError:  # Ragged.
         raise TypeError from None
-    require(array.dtype.kind in "fiu" and np.isfinite(array).all())
+    require(array.dtype.kind in "fiu" or array.dtype == jax.dtypes.bfloat16)
+    require(np.isfinite(array).all())
     return array.astype(np.float64)
 
 

@@ -20,6 +20,7 @@ FILE_BYTES = Limit(2**31, "it holds at least {} bytes, unpacked", "Keep fewer ro
 LINE_BYTES = Limit(2**23, "a line has {} bytes", "Save a table this wide as .npy or LIBSVM.")
 COLUMNS = Limit(2**17, "the table has {} columns", "Save a table this wide as LIBSVM.")
 CELLS = Limit(2**28, "that is {} numbers in a dense table", "Keep fewer rows or columns.")
+WORKBOOK_CELLS = Limit(2**25, "the sheet spans at least {} cells", "Save it as CSV.")
 FEATURE_INDEX = Limit(2**25, "a feature has the index {}", "Number the features without gaps.")
 DIMENSION = Limit(2**26, "a point would have {} coordinates", "Use fewer features or a lower dim.")
 RUN_NUMBERS = Limit(

@@ -1,142 +1,79 @@
-"""Reads a CSV or LIBSVM file, gzipped or not, into a frame."""
+"""The one way in: any file, or data in memory, as a sheet. The content tells the format."""
 
-import bisect
 import functools
-import gzip
 import io
 import re
-import zlib
+import zipfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-import pandas as pd
+from olo_jax.core.fields import InMemory
+from olo_jax.errors import InputError
+from olo_jax.readers import arrays
+from olo_jax.readers.content import decoded, refusing_damage, stamp_of, unpacked, zip_members
+from olo_jax.readers.delimited import read_delimited
+from olo_jax.readers.libsvm import SparseSheet, is_libsvm, read_libsvm
+from olo_jax.readers.reading import Reading
+from olo_jax.readers.sheet import Sheet, listed
+from olo_jax.readers.workbooks import read_workbook
 
-from olo_jax.errors import InputError, unknown
-
-_LIBSVM_ENTRY = re.compile(rb"^\s*[-+]?[\d.]+\s+(qid:\d+\s+)?\d+:[-+.\d]", re.MULTILINE)
-
-
-class Sheet(NamedTuple):
-    frame: pd.DataFrame
-    target: str | None  # The column of labels, if the format says which it is.
-    remarks: tuple[str, ...] = ()
-    first_index: int | None = None  # Of a LIBSVM file: 0 if it uses that index, or else 1.
-
-    def numbers(self, columns: tuple[str, ...] | list[str]) -> np.ndarray:
-        """These columns as finite float64 numbers."""
-        chosen = pd.concat([self.column(name) for name in columns], axis=1)
-        values = chosen.apply(pd.to_numeric, errors="coerce").to_numpy(np.float64)
-        if not np.isfinite(values).all():
-            row, column = np.argwhere(~np.isfinite(values))[0]
-            raise InputError(
-                f"row {row + 1}, column {columns[column]!r}: {str(chosen.iat[row, column])!r} "
-                "is not a finite number. Mend it, or leave it out with `columns`."
-            )
-        return values
-
-    def column(self, name: str) -> pd.Series:
-        if name not in self.frame:
-            raise unknown("column", name, self.frame.columns)
-        if (missing := self.frame[name].isna()).any():
-            raise InputError(f"row {missing.argmax() + 1}, column {name!r}: the value is missing.")
-        return self.frame[name]
+_SAVE_AS = "Save it as CSV, .xlsx, Parquet or .npz."
+_REFUSED = {
+    rb"\x80[\x02-\x05]": arrays.NO_PICKLES,
+    rb"\xd0\xcf\x11\xe0": f"it is an old or a locked Excel workbook. {_SAVE_AS}",
+    rb"\x89HDF|MATLAB |ARROW1|%PDF|\x28\xb5\x2f\xfd": f"its format is not read. {_SAVE_AS}",
+    rb"(?s).{257}ustar": "it is a tar archive. Unpack it, and name one of its files.",
+    rb"(?i)\s*<(!doctype|html|\?xml)": "it is a web page or XML. Did a download fail?",
+    rb"\s*(\[\s*)?\{\s*\"": f"it is JSON. {_SAVE_AS}",
+}
 
 
-def read_sheet(path: Path) -> Sheet:
-    try:
-        status = path.stat()
-        return _read(path.resolve(), status.st_mtime_ns, status.st_size)
-    except FileNotFoundError:
-        raise InputError("there is no such file. Paths in a config are relative to it.") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot be read: {error}.") from None
+def read_any(source: Path | InMemory, reading: Reading) -> Sheet | SparseSheet:
+    if isinstance(source, InMemory):
+        return arrays.read_data(source.data, reading.decimal)
+    keys = tuple((name, getattr(reading, name)) for name in Reading.keys())  # noqa: SIM118
+    stamp = stamp_of(source)
+    return _read_file(source.resolve(), stamp, keys)
+
+
+def read_sheet(source: Path | InMemory, reading: Reading) -> Sheet:
+    """For streams that have no use for sparse data."""
+    sheet = read_any(source, reading)
+    return sheet.dense() if isinstance(sheet, SparseSheet) else sheet
 
 
 # A sweep over a stream's keys constructs it many times.
-@functools.lru_cache(maxsize=4)
-def _read(path: Path, modified: int, size: int) -> Sheet:
-    content = path.read_bytes()
-    if content.startswith(b"\x1f\x8b"):
-        content = gzip.decompress(content)
-    try:
-        return _libsvm(content) if _LIBSVM_ENTRY.search(content[:65536]) else _csv(content)
-    except ValueError as error:
-        raise InputError(f"cannot be parsed: {str(error).strip()}") from None
+@functools.lru_cache(maxsize=2)
+def _read_file(path: Path, stamp: Any, keys: tuple[tuple[str, Any], ...]) -> Sheet | SparseSheet:
+    content, reading = unpacked(path), Reading(**dict(keys))
+    if content.startswith(b"PK\x03\x04"):
+        members = zip_members(content)
+        if any(name.endswith(".npy") for name in members):
+            return arrays.read_npz(content, reading.decimal)
+        if "[Content_Types].xml" in members:
+            return read_workbook(content, reading)
+        content = _only_member(content, members)
+    if content.startswith(b"\x93NUMPY"):
+        return arrays.read_npy(content, reading.decimal)
+    if content.startswith(b"PAR1") and b"\0" in content[:4096]:
+        return arrays.read_parquet(content, reading.decimal)
+    for start, why in _REFUSED.items():
+        if re.match(start, content[:1024]):
+            raise InputError(why)
+
+    text, remarks = decoded(content, reading.encoding)
+    del content
+    if "\0" in text:
+        line = text.count("\n", 0, text.index("\0")) + 1
+        raise InputError(f"line {line} holds a NUL. If the file is text, name its `encoding`.")
+    if reading.separator is None and is_libsvm(text):
+        return read_libsvm(text, reading.index_base[0] if reading.index_base else None)
+    return read_delimited(text, reading).changed(*remarks)
 
 
-def _libsvm(content: bytes) -> Sheet:
-    from sklearn.datasets import load_svmlight_file  # Slow to import.
-
-    def parse(text: bytes) -> Any:
-        return load_svmlight_file(io.BytesIO(text), zero_based=True)
-
-    def fails(count: int) -> bool:
-        try:
-            parse(b"\n".join(lines[:count]))
-        except ValueError:
-            return True
-        return False
-
-    try:
-        features, labels = parse(content)
-    except ValueError as error:  # It does not say where, so search for the shortest bad prefix.
-        lines = content.splitlines()
-        line = bisect.bisect_left(range(len(lines)), True, key=fails)
-        raise ValueError(f"line {line}: {error}") from None
-    first = int(features.nnz > 0 and features.indices.min() > 0)
-    return _numbered(features[:, first:].toarray(), labels, first)
-
-
-def _numbered(features: np.ndarray, labels: Any, first_index: int) -> Sheet:
-    frame = pd.DataFrame(features).rename(columns=lambda i: str(i + 1))
-    return Sheet(frame.assign(label=labels), "label", first_index=first_index)
-
-
-def align_columns(one: Sheet, other: Sheet) -> tuple[Sheet, Sheet]:
-    """Two LIBSVM sheets with the same columns. Other sheets are matched by name as they are.
-
-    If only one file uses the index 0, the other may count from 1 or may just lack that feature.
-    The reading is chosen under which the columns of the two are filled more nearly equally often.
-    """
-    if one.first_index is None or other.first_index is None:
-        return one, other
-    sheets = (one, other)
-    features = [sheet.frame.drop(columns="label").to_numpy() for sheet in sheets]
-
-    def padded(rows: list[np.ndarray], shifts: list[Any]) -> list[np.ndarray]:
-        width = max(x.shape[1] + shift for x, shift in zip(rows, shifts, strict=True))
-        return [
-            np.pad(x, [(0, 0), (shift, width - shift - x.shape[1])])
-            for x, shift in zip(rows, shifts, strict=True)
-        ]
-
-    shifts: list[Any] = [0, 0]
-    remarks: tuple[str, ...] = ()
-    if one.first_index != other.first_index:
-        filled = [(x != 0).mean(0, keepdims=True) for x in features]
-        readings = [[one.first_index, other.first_index], shifts]
-        shifts = min(readings, key=lambda s: np.abs(np.subtract(*padded(filled, s))).sum())
-        counts = "0 too" if any(shifts) else "1"
-        remarks = (f"one file uses the index 0, and the other is taken to count from {counts}",)
-    first, second = (
-        _numbered(x, sheet.frame["label"], 1)._replace(remarks=remarks)
-        for x, sheet in zip(padded(features, shifts), sheets, strict=True)
-    )
-    return first, second
-
-
-def _csv(content: bytes) -> Sheet:
-    # Two rows, so that a second row longer than the header is an error and not taken for an index.
-    first = pd.read_csv(io.BytesIO(content), header=None, nrows=2, dtype=str).iloc[0]
-    named = pd.to_numeric(first, errors="coerce").isna().any()
-    frame = pd.read_csv(io.BytesIO(content), header=0 if named else None)
-    if frame.empty:
-        raise ValueError("it has no rows.")
-    if named:
-        return Sheet(frame, None)
-    return Sheet(
-        frame.rename(columns=lambda i: str(i + 1)),
-        None,
-        ("no header: the columns are named 1, 2, ...",),
-    )
+def _only_member(content: bytes, members: list[str]) -> bytes:
+    files = [name for name in members if not name.endswith("/") and "__MACOSX" not in name]
+    if len(files) != 1:
+        raise InputError(f"it is a zip archive of {listed(files)}. {_SAVE_AS}")
+    with refusing_damage("a zip archive"), zipfile.ZipFile(io.BytesIO(content)) as archive:
+        return archive.read(files[0])

@@ -6,11 +6,15 @@ from typing import Any
 
 from olo_jax.errors import InputError, within
 from olo_jax.readers.files import read_sheet
+from olo_jax.readers.reading import Reading
+from olo_jax.readers.sheet import listed
 from olo_jax.schedules import Tabulated
 from olo_jax.schedules.planning import refined
 
 
-def refine(grad_norms: Any, *, adam_like: bool = False, column: str | None = None) -> Tabulated:
+def refine(
+    grad_norms: Any, *, adam_like: bool = False, column: str | None = None, **reading: Any
+) -> Tabulated:
     """A schedule with a peak of 1, from the gradient norms of an earlier run.
 
     The norms are median-filtered over a tenth of the run, giving G_t. With v_t = 1 / G_t^2, the
@@ -21,12 +25,13 @@ def refine(grad_norms: Any, *, adam_like: bool = False, column: str | None = Non
         grad_norms: A norm for each round, a row of them for each seed, or the path of a file.
         adam_like: For methods like Adam, give l1 norms and set this, to use v_t = 1 / G_t.
         column: The file's column of norms, if it has several columns.
+        reading: Keys for a file that leaves a doubt, such as `separator` or `decimal`.
     """
     if not isinstance(grad_norms, str | os.PathLike):
         return refined(grad_norms, adam_like=adam_like)
     with within(grad_norms):
-        sheet = read_sheet(Path(grad_norms))
-        columns = list(sheet.frame) if column is None else [column]
+        sheet = read_sheet(Path(grad_norms), Reading(**reading))
+        columns = list(sheet.frame) if column is None else [sheet.name(str(column))]
         if len(columns) > 1:
-            raise InputError(f"say which `column` holds the norms: {', '.join(columns)}.")
+            raise InputError(f"say which `column` holds the norms: {listed(columns)}.")
         return refined(sheet.numbers(columns)[:, 0], adam_like=adam_like)

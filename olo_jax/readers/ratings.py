@@ -11,12 +11,16 @@ from olo_jax.core import Cost, fields
 from olo_jax.costs import Loss
 from olo_jax.costs.entry import pose_entry
 from olo_jax.errors import InputError, within
-from olo_jax.readers.files import Sheet, read_sheet
-from olo_jax.readers.streams import _COLUMN
+from olo_jax.readers.files import read_sheet
+from olo_jax.readers.gaps import without_gappy_rows
+from olo_jax.readers.reading import Reading
+from olo_jax.readers.sheet import Sheet, listed
+from olo_jax.readers.streams import COLUMN, about
 from olo_jax.streams.labels import encode_labels
 from olo_jax.streams.replay import Replay
 
 _MOST_ENTRIES = 2**24
+_MEND = 'Mend it, or set missing = "drop".'
 
 
 class _Entries(NamedTuple):
@@ -24,7 +28,7 @@ class _Entries(NamedTuple):
     labels: np.ndarray
 
 
-class Ratings(Replay, kind="ratings"):
+class Ratings(Replay, Reading, kind="ratings"):
     """Matrix completion on a file with a line for each observed entry: its row, its column and
     its value. By default these are the file's first three columns.
 
@@ -33,17 +37,20 @@ class Ratings(Replay, kind="ratings"):
     """
 
     path: Path = fields.path()
-    row: str | None = _COLUMN.field(None)
-    column: str | None = _COLUMN.field(None)
-    value: str | None = _COLUMN.field(None)
+    row: str | None = COLUMN.field(None)
+    column: str | None = COLUMN.field(None)
+    value: str | None = COLUMN.field(None)
     loss: str = fields.choice(["square", "absolute", "logistic", "hinge", "linear"], "square")
     rescale: bool = fields.flag(False)
+    missing: str = fields.choice(["error", "drop"], "error")
     shape: Any = fields.derived(static=True)
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
         with within(self.path):
-            sheet = read_sheet(self.path)
+            sheet = read_sheet(self.path, self)
             row, column, value = self._names(sheet)
+            if self.missing == "drop":
+                sheet = without_gappy_rows(sheet, [row, column, value])
             (rows, height), (columns, width) = _numbered(sheet, row), _numbered(sheet, column)
             if height * width > _MOST_ENTRIES:
                 raise InputError(
@@ -52,31 +59,29 @@ class Ratings(Replay, kind="ratings"):
                 )
             labels, about_labels = self._labels(sheet, value)
         self._fill(shape=(height, width))
-        about = f"a {height} by {width} matrix: rows {row!r}, columns {column!r}, values {value!r}"
-        return _Entries(rows * width + columns, labels), (*sheet.remarks, about, *about_labels)
+        matrix = f"a {height} by {width} matrix: rows {row!r}, columns {column!r}, values {value!r}"
+        remarks = (*about(self.path, sheet.remarks), matrix, *about_labels)
+        return _Entries(rows * width + columns, labels), remarks
 
     def _names(self, sheet: Sheet) -> list[str]:
         """The names that were given, and the file's other columns in order for the rest."""
-        given, header = [self.row, self.column, self.value], list(sheet.frame)
-        spare = [name for name in header if name not in given]
+        given = [name and sheet.name(name) for name in (self.row, self.column, self.value)]
+        spare = [name for name in sheet.frame if name not in given]
+        unwanted = [name for name in spare if name in sheet.aside]
+        while unwanted and len(spare) > given.count(None):
+            spare.remove(unwanted.pop(0))
         names = [name or (spare.pop(0) if spare else "") for name in given]
         if len(set(names) - {""}) < 3:
             raise InputError(
                 "row, column and value need three different columns, but the file has: "
-                f"{', '.join(header)}."
-            )
-        unnamed = header == [str(number) for number in range(1, len(header) + 1)]
-        if not (self.value or unnamed or np.isnan(pd.to_numeric(names[2], errors="coerce"))):
-            raise InputError(
-                "the first line looks like an entry. With names as text, the file needs a header, "
-                "such as row,column,value."
+                f"{listed(sheet.frame)}."
             )
         return names
 
     def _labels(self, sheet: Sheet, name: str) -> tuple[np.ndarray, tuple[str, ...]]:
         if Loss.kinds[self.loss].labels == "signs":
-            return encode_labels(sheet.column(name).to_numpy(), self.loss)
-        values = sheet.numbers([name])[:, 0]
+            return encode_labels(sheet.column(name, _MEND).to_numpy(), self.loss)
+        values = sheet.numbers([name], _MEND)[:, 0]
         if not self.rescale:
             return values, ()
         low, high = values.min(), values.max()
@@ -94,8 +99,5 @@ class Ratings(Replay, kind="ratings"):
 
 def _numbered(sheet: Sheet, name: str) -> tuple[np.ndarray, int]:
     """The place of each line's name among the sorted names of a column, and their count."""
-    names = sheet.column(name)
-    if not pd.api.types.is_numeric_dtype(names):
-        names = names.astype(str).str.strip()
-    places, distinct = pd.factorize(names, sort=True)
+    places, distinct = pd.factorize(sheet.column(name, _MEND), sort=True)
     return places.astype(np.int32), len(distinct)

@@ -1,112 +1,156 @@
 """The streams that a config names to read stored data."""
 
 import functools
+from collections.abc import Iterable
 from dataclasses import KW_ONLY
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from olo_jax.core import fields
 from olo_jax.errors import InputError, within
-from olo_jax.readers.files import Sheet, align_columns, read_sheet
+from olo_jax.readers import gaps
+from olo_jax.readers.dates import in_time_order
+from olo_jax.readers.features import Columns, Extract
+from olo_jax.readers.files import read_any, read_sheet
+from olo_jax.readers.libsvm import SparseSheet, aligned
+from olo_jax.readers.prices import closing_prices, relatives_of
+from olo_jax.readers.reading import Reading
+from olo_jax.readers.sheet import Sheet
 from olo_jax.streams.examples import ReplayedExamples
 from olo_jax.streams.replay import ReplayedGradients, ReplayedRelatives, as_rows
 
 
-def _name(value: Any) -> str:
-    fields.require(isinstance(value, str | int) and not isinstance(value, bool))
-    return str(value)
+def _as_names(value: Any) -> tuple[str, ...]:
+    return (value,) if isinstance(value, str) else tuple(map(fields.as_text, value))
 
 
-def _names(value: Any) -> tuple[str, ...]:
-    fields.require(len(value))
-    return (value,) if isinstance(value, str) else tuple(map(_name, value))
+def _as_some_names(value: Any) -> tuple[str, ...]:
+    fields.require(names := _as_names(value))
+    return names
 
 
-_COLUMN = fields.Key("a column's name", _name, static=True)
-_COLUMNS = fields.Key("a list of column names", _names, static=True, vector=True)
+def _as_coded(value: Any) -> bool | tuple[str, ...]:
+    return value if isinstance(value, bool) else _as_names(value)
 
 
-class Gradients(ReplayedGradients, kind="gradients"):
+COLUMN = fields.Key("a column's name", fields.as_text, static=True)
+_COLUMNS = fields.Key("a list of column names", _as_some_names, static=True, vector=True)
+_DROP = fields.Key("a list of columns to leave out", _as_names, static=True, vector=True)
+_ONE_HOT = fields.Key("true, false or a list of columns", _as_coded, static=True, vector=True)
+
+
+def about(source: Any, remarks: Iterable[str]) -> tuple[str, ...]:
+    """Remarks that name their file."""
+    return tuple(f"{getattr(source, 'name', source)}: {remark}" for remark in remarks)
+
+
+class Gradients(ReplayedGradients, Reading, kind="gradients"):
     """Each row of a file is the gradient of a linear cost, or the experts' losses."""
 
     path: Path = fields.path()
     columns: tuple[str, ...] | None = _COLUMNS.field(None)
+    _: KW_ONLY
+    drop: tuple[str, ...] = _DROP.field(())
+    missing: str = fields.choice(gaps.POLICIES, "error")
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
         with within(self.path):
-            sheet = read_sheet(self.path)
-            return sheet.numbers(self.columns or list(sheet.frame)), sheet.remarks
+            sheet = read_any(self.path, self)
+            if isinstance(sheet, SparseSheet):
+                matrix = sheet.choose(self.columns, self.drop)
+                matrix, _, filled = gaps.mended_sparse(matrix, None, self.missing)
+                unused = ["the labels are left out"] * (sheet.labels is not None)
+                return as_rows("rows", matrix), about(self.path, [*sheet.remarks, *unused, *filled])
+            names, left_out = sheet.choose(self.columns, self.drop)
+            sheet = gaps.mended(sheet.changed(*left_out), names, self.missing)
+            return sheet.numbers(names, gaps.mend_for(self.missing)), about(
+                self.path, sheet.remarks
+            )
 
 
-class Portfolio(ReplayedRelatives, kind="portfolio"):
-    """A column for each asset. The cost is `-log <w, r>`, so the final wealth is `exp(-loss)`."""
+class Portfolio(ReplayedRelatives, Reading, kind="portfolio"):
+    """A column for each asset. The cost is `-log <w, r>`, so the final wealth is `exp(-loss)`.
+
+    Without `values`, the file holds relatives, and is refused if it looks like prices.
+    """
 
     path: Path = fields.path()
-    values: str = fields.choice(["relatives", "prices"], "relatives")
+    values: str | None = fields.choice(["relatives", "prices"], None)
     columns: tuple[str, ...] | None = _COLUMNS.field(None)
+    _: KW_ONLY
+    drop: tuple[str, ...] = _DROP.field(())
+    missing: str = fields.choice(["error", "drop", "fill"], "error")
+    date_format: str | None = fields.text(None, accepts='a format such as "%d/%m/%Y"')
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
         with within(self.path):
-            sheet = read_sheet(self.path)
-            rows = as_rows(
-                self.values, sheet.numbers(self.columns or list(sheet.frame)), positive=True
-            )
-            if self.values == "prices":
-                return as_rows("relatives", rows[1:] / rows[:-1]), sheet.remarks
-            if (typical := np.median(rows)) > 3:
-                raise InputError(
-                    f"the values are typically {typical:g}, so they look like prices, not "
-                    'relatives. Set values = "prices".'
-                )
-            return rows, sheet.remarks
+            sheet = closing_prices(in_time_order(read_sheet(self.path, self), self.date_format))
+            names, left_out = sheet.choose(self.columns, self.drop)
+            rows, remarks = relatives_of(sheet.changed(*left_out), names, self.values, self.missing)
+            return as_rows("relatives", rows, positive=True), about(self.path, remarks)
 
 
 class _Tabular(ReplayedExamples):
     _: KW_ONLY
-    target: str | None = _COLUMN.field(None)
+    target: str | None = COLUMN.field(None)
     columns: tuple[str, ...] | None = _COLUMNS.field(None)
+    drop: tuple[str, ...] = _DROP.field(())
+    one_hot: bool | tuple[str, ...] = _ONE_HOT.field(False)
 
-    def named_columns(self, sheet: Sheet) -> tuple[list[str], str]:
-        """The names of the features, and of the labels."""
-        target = self.target or sheet.target
-        if target is None:
-            raise InputError(
-                f"target is missing. Name the column of labels: {', '.join(sheet.frame)}."
-            )
-        columns = list(self.columns or (name for name in sheet.frame if name != target))
-        if not columns:
-            raise InputError(f"there is no column of features beside {target!r}.")
-        return columns, target
+    def columns_of(self, sheet: Sheet) -> Columns:
+        return Columns(sheet, self.target, self.columns, self.drop, self.one_hot)
 
 
-def _examples(sheet: Sheet, columns: list[str], target: str) -> tuple[np.ndarray, np.ndarray]:
-    labels = sheet.column(target).to_numpy()  # First, since a misspelt target is read as a feature.
-    return sheet.numbers(columns), labels
-
-
-class Table(_Tabular, kind="table"):
+class Table(_Tabular, Reading, kind="table"):
     """A model's loss on the rows of a file. The columns beside `target` are features."""
 
     path: Path = fields.path()
     held_out_path: Path | None = fields.path(None)
+    _: KW_ONLY
+    missing: str = fields.choice(gaps.POLICIES, "error")
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
+        paths = [self.path] + [self.held_out_path] * (self.held_out_path is not None)
+        sheets: list[Any] = []
+        for path, base in zip(paths, self.index_base or (None, None), strict=False):
+            with within(path):
+                sheets.append(
+                    read_any(path, self.evolve(index_base=None if base is None else (base, base)))
+                )
+        if all(isinstance(sheet, SparseSheet) for sheet in sheets) and not self.one_hot:
+            own, *held = self._from_sparse(paths, sheets)
+        else:
+            own, *held = self._from_dense(paths, sheets)
         with within(self.path):
-            sheet, other, held_out = read_sheet(self.path), None, None
-        if self.held_out_path is not None:
+            table, remarks = self.examples(own.features, own.labels, *(part[:2] for part in held))
+        told = (about(path, part.remarks) for path, part in zip(paths, [own, *held], strict=True))
+        return table, (*(remark for some in told for remark in some), *remarks)
+
+    def _from_dense(self, paths: list[Any], sheets: list[Any]) -> list[Extract]:
+        extracts: list[Extract] = []
+        for path, sheet in zip(paths, sheets, strict=True):
+            with within(path):
+                sheet = sheet.dense() if isinstance(sheet, SparseSheet) else sheet
+                if not extracts:
+                    columns = self.columns_of(sheet)
+                extracts.append(columns.extract(sheet, self.loss, self.missing))
+        return extracts
+
+    def _from_sparse(self, paths: list[Any], sheets: list[SparseSheet]) -> list[Extract]:
+        if len(sheets) == 2:
             with within(self.held_out_path):
-                sheet, other = align_columns(sheet, read_sheet(self.held_out_path))
-        with within(self.path):
-            names = self.named_columns(sheet)
-            features, labels = _examples(sheet, *names)
-        if other is not None:
-            with within(self.held_out_path):
-                held_out = _examples(other, *names)
-        with within(self.path):
-            table, remarks = self.examples(features, labels, held_out)
-        return table, sheet.remarks + remarks
+                sheets = list(aligned(*sheets, bases_known=self.index_base is not None))
+        extracts = []
+        for path, sheet in zip(paths, sheets, strict=True):
+            with within(path):
+                if sheet.labels is None:
+                    raise InputError("it has no labels. In Python, use Examples(features, labels).")
+                if self.target not in (None, "label", "y"):
+                    raise InputError(f"{sheet.form} says where the labels are. Leave out `target`.")
+                matrix = sheet.choose(self.columns, self.drop)
+                matrix, labels, filled = gaps.mended_sparse(matrix, sheet.labels, self.missing)
+                extracts.append(Extract(matrix, labels, sheet.remarks + filled))
+        return extracts
 
 
 class Dataset(_Tabular, kind="dataset"):
@@ -116,7 +160,9 @@ class Dataset(_Tabular, kind="dataset"):
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
         sheet = _bundled(self.name)
-        return self.examples(*_examples(sheet, *self.named_columns(sheet)))
+        features, labels, about_columns = self.columns_of(sheet).extract(sheet, self.loss, "error")
+        table, remarks = self.examples(features, labels)
+        return table, about_columns + remarks
 
 
 # A sweep over a stream's keys constructs it many times.
@@ -124,4 +170,5 @@ class Dataset(_Tabular, kind="dataset"):
 def _bundled(name: str) -> Sheet:
     from sklearn import datasets  # Slow to import, and most configs do without it.
 
-    return Sheet(getattr(datasets, f"load_{name}")(as_frame=True).frame, "target")
+    frame = getattr(datasets, f"load_{name}")(as_frame=True).frame
+    return Sheet(frame, "a bundled data set", target="target")

@@ -11,6 +11,7 @@ from jax import Array
 from olo_jax.core import fields
 from olo_jax.errors import InputError
 from olo_jax.streams.replay import Replay
+from olo_jax.streams.sparse import SparseRows, as_leaves
 
 
 def _as_batch(value: Any) -> int | str:
@@ -49,7 +50,7 @@ class ReplayedBatches(Replay):
         """Sets the `held` rows aside, and returns the others in their order."""
         if not held.any():
             return rows
-        self._fill(held_out_table=jax.tree.map(lambda x: x[held], rows))
+        self._fill(held_out_table=as_leaves(jax.tree.map(lambda x: x[held], rows)))
         return jax.tree.map(lambda x: x[~held], rows)
 
     @property
@@ -73,7 +74,8 @@ class ReplayedBatches(Replay):
         """Round t's rows, and their shares of its cost. A single row has none."""
         if self.batch_size == 1:
             return self.rows_at(t), None
-        if self.pass_length == 1:  # The order is of no account, and nothing need be gathered.
+        if self.pass_length == 1 and not isinstance(self.table[0], SparseRows):
+            # The order is of no account, and nothing need be gathered.
             return self.table, jnp.full(self.size, 1 / self.size)
         positions = t % self.pass_length * self.batch_size + jnp.arange(self.batch_size)
         present = (positions < self.size).astype(float)

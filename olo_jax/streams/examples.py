@@ -15,6 +15,7 @@ from olo_jax.errors import InputError
 from olo_jax.streams.batches import ReplayedBatches, key_for_weights
 from olo_jax.streams.labels import encode_labels
 from olo_jax.streams.replay import as_rows
+from olo_jax.streams.sparse import Entries, SparseLinearModel, as_dense, is_sparse
 
 
 def _as_widths(value: Any) -> tuple[int, ...]:
@@ -29,6 +30,7 @@ class ReplayedExamples(ReplayedBatches):
 
     _: KW_ONLY
     loss: str = fields.choice(costs.Loss.kinds)
+    positive: str | None = fields.text(None, accepts="the label that is +1")
     l2: Scalar | None = fields.number(None, at_least=0)
     intercept: bool = fields.flag(False)
     standardize: bool = fields.flag(False)
@@ -42,19 +44,18 @@ class ReplayedExamples(ReplayedBatches):
     ) -> tuple[Any, tuple[str, ...]]:
         """The table for these features and labels, and remarks on how they were read."""
         features, labels = _paired(features, labels)
-        own = len(features)
+        own = len(labels)
         if held_out is not None:
             features, labels = _joined((features, labels), _paired(*held_out))
-        held = self.rows_to_hold_out(own, len(features) - own)
-        labels, remarks = encode_labels(labels, self.loss)
+        held = self.rows_to_hold_out(own, len(labels) - own)
+        labels, remarks = encode_labels(labels, self.loss, self.positive)
         if self.standardize:
-            played = features[~held]
-            spread = np.where(np.ptp(played, axis=0) > 0, played.std(0), 1)
-            features = (features - played.mean(0)) / spread
+            done = "scaled, but not centred," if is_sparse(features) else "standardized"
+            features = _standardized(features, features[~held])
             rows = "training rows" if held.any() else "rows"
-            remarks = (f"features are standardized over all {rows}, which looks ahead", *remarks)
+            remarks = (f"features are {done} over all {rows}, which looks ahead", *remarks)
         if self.intercept:
-            features = np.column_stack([features, np.ones(len(features))])
+            features = _stacked([features, np.ones((len(labels), 1))], axis=1)
         return self.hold_out((features, labels), held), remarks
 
     def bind(self, problem: Problem) -> Self:
@@ -106,10 +107,17 @@ class ReplayedExamples(ReplayedBatches):
     def draw(self, key: Array, t: Array) -> tuple[Array, Cost]:
         (features, labels), shares = self.batch_at(t)
         loss = costs.Loss.kinds[self.loss](labels)
+        dense = as_dense(features)
         if not self.hidden:
-            return features, costs.LinearModel(features, loss, shares, self.l2)
-        masks = self._masks(key, features.shape[:-1])
-        return features, costs.Network(self.architecture, features, loss, shares, self.l2, masks)
+            model = SparseLinearModel if isinstance(features, Entries) else costs.LinearModel
+            return dense, model(features, loss, shares, self.l2)
+        masks = self._masks(key, dense.shape[:-1])
+        return dense, costs.Network(self.architecture, dense, loss, shares, self.l2, masks)
+
+    def respond(self, memory: Any, drawn: Any, action: Array) -> tuple[Any, Cost]:
+        """Learners may read the features, so they get them dense."""
+        cost = drawn[1]
+        return memory, cost.dense() if isinstance(cost, SparseLinearModel) else cost
 
     def _masks(self, key: Array, batch: tuple[int, ...]) -> tuple[Array, ...] | None:
         """0 for a dropped unit. The others are scaled up, so that the mean is 1."""
@@ -120,27 +128,47 @@ class ReplayedExamples(ReplayedBatches):
         return tuple(jnp.split(masks, np.cumsum(self.hidden)[:-1], axis=-1))
 
 
-def _paired(features: Any, labels: Any) -> tuple[np.ndarray, np.ndarray]:
+def _paired(features: Any, labels: Any) -> tuple[Any, np.ndarray]:
     features, labels = as_rows("features", features), np.asarray(labels)
+    if labels.shape[1:] == (1,):
+        labels = labels[:, 0]
     if labels.ndim != 1:
         raise InputError(f"labels must be a vector, got the shape {labels.shape}.")
-    if len(labels) != len(features):
-        raise InputError(f"there are {len(features)} rows but {len(labels)} labels.")
+    if len(labels) != features.shape[0]:
+        raise InputError(f"there are {features.shape[0]} rows but {len(labels)} labels.")
     return features, labels
 
 
-def _joined(own: tuple[Any, Any], held_out: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+def _joined(own: tuple[Any, Any], held_out: tuple[Any, Any]) -> tuple[Any, np.ndarray]:
     """Both parts as one, so that their labels are encoded alike."""
     if own[0].shape[1] != held_out[0].shape[1]:
         raise InputError(
             f"the held-out rows have {held_out[0].shape[1]} features, "
             f"but the others have {own[0].shape[1]}."
         )
-    return np.concatenate([own[0], held_out[0]]), np.concatenate([own[1], held_out[1]])
+    return _stacked([own[0], held_out[0]], axis=0), np.concatenate([own[1], held_out[1]])
+
+
+def _stacked(parts: list[Any], axis: int) -> Any:
+    if not any(map(is_sparse, parts)):
+        return np.concatenate(parts, axis)
+    from scipy import sparse  # Slow to import.
+
+    return (sparse.hstack if axis else sparse.vstack)(list(map(sparse.csr_array, parts)), "csr")
+
+
+def _standardized(features: Any, played: Any) -> Any:
+    """Centring would fill a sparse matrix, so that is only scaled."""
+    if not is_sparse(features):
+        spread = np.where(np.ptp(played, axis=0) > 0, played.std(0), 1)
+        return (features - played.mean(0)) / spread
+    squares = np.ravel(played.power(2).mean(0))
+    variance = squares - np.ravel(played.mean(0)) ** 2
+    return features.multiply(np.where(variance > 1e-12 * squares, variance, 1) ** -0.5).tocsr()
 
 
 class Examples(ReplayedExamples):
-    """A model's loss on arrays of features and labels. `held_out_data` is another such pair."""
+    """A model's loss on features, dense or sparse, and labels. `held_out_data` is such a pair."""
 
     features: Any = fields.source()
     labels: Any = fields.source()

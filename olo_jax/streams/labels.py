@@ -1,38 +1,104 @@
 """Labels as users write them, turned into what a loss takes."""
 
+import contextlib
+from typing import Any
+
 import numpy as np
 
+from olo_jax.core import limits
 from olo_jax.costs import Loss
-from olo_jax.errors import InputError
+from olo_jax.errors import InputError, unknown
+
+# Words for the negative class that the alphabet would put after their opposites.
+_NEGATIVES = {"-", "no", "nein", "nee", "nej", "nie", "negative", "normal", "none", "rejected"}
+_CHECK = "Check the target, or use the loss"
 
 
-def encode_labels(labels: np.ndarray, loss: str) -> tuple[np.ndarray, tuple[str, ...]]:
+def encode_labels(
+    labels: np.ndarray, loss: str, positive: str | None = None
+) -> tuple[np.ndarray, tuple[str, ...]]:
     """A vector of labels as numbers, signs or one-hot rows, and a remark if that took a mapping."""
-    wanted = Loss.kinds[loss].labels
+    wanted, labels = Loss.kinds[loss].labels, _numbers_or_text(labels)
     numeric = labels.dtype.kind in "fiub"
     if numeric and not np.isfinite(labels).all():
         raise InputError(f"the label of row {np.argmin(np.isfinite(labels)) + 1} is not finite.")
-    if wanted == "numbers" and not numeric:
-        raise InputError(
-            f"the {loss} loss needs numbers as labels, got {str(labels[0])!r}. "
-            'For classes, use the loss "logistic", "hinge" or "softmax".'
-        )
-    if wanted == "numbers" or (wanted == "signs" and numeric and np.isin(labels, [-1, 1]).all()):
-        return labels.astype(np.float64), ()
+    if positive is not None and wanted == "classes":
+        raise InputError(f"the {loss} loss has no positive class. Leave out `positive`.")
+    if positive is None and numeric:
+        signs = labels.dtype != bool and np.isin(labels, [-1, 1]).all()
+        if wanted == "numbers" or (wanted == "signs" and signs):
+            return labels.astype(np.float64), ()
 
-    classes, index = np.unique(labels if numeric else labels.astype(str), return_inverse=True)
-    names = [f"{name:g}" if numeric else str(name) for name in classes]
-    shown = ", ".join(names[:12]) + (", ..." if len(names) > 12 else "")
+    classes, index = np.unique(labels, return_inverse=True)
+    names = [f"{name:.15g}" if labels.dtype.kind == "f" else str(name) for name in classes]
+    if positive is not None:
+        return _one_against_rest(names, index, positive)
     if wanted == "signs":
-        if len(classes) != 2:
-            raise InputError(
-                f"the {loss} loss needs two classes, but the labels have {len(classes)}: {shown}. "
-                'Check the target, or use the loss "softmax" or "square".'
-            )
-        return 2.0 * index - 1, (f"labels: {names[0]} is -1 and {names[1]} is +1",)
+        return _signs(names, index, loss, numeric)
+    if wanted == "numbers":
+        raise InputError(
+            f"the {loss} loss needs numbers as labels, got {_shown(names)}. For classes, name the "
+            '`positive` one, or use the loss "logistic", "hinge" or "softmax".'
+        )
     if len(classes) < 2 or (labels.dtype.kind == "f" and (classes % 1).any()):
         raise InputError(
-            f"the {loss} loss needs two or more classes, got the labels {shown}. "
-            'Check the target, or use the loss "square".'
+            f"the {loss} loss needs two or more classes, got the labels {_shown(names)}. "
+            f'{_CHECK} "square".'
         )
-    return np.eye(len(classes))[index], (f"labels: {len(classes)} classes, in the order {shown}",)
+    limits.CELLS.check(len(index) * len(classes))
+    remark = f"labels: {len(classes)} classes, in the order {_shown(names)}"
+    return np.eye(len(classes))[index], (remark, *about_case("labels", names))
+
+
+def about_case(what: str, names: list[str]) -> tuple[str, ...]:
+    """A remark if some classes may be one. They may also be two, as the letters a and A are."""
+    first: dict[str, str] = {}
+    for name in names:
+        if (other := first.setdefault(name.casefold(), name)) != name:
+            return (f"{what}: {other} and {name} differ only in case, and are kept apart",)
+    return ()
+
+
+def _numbers_or_text(labels: Any) -> np.ndarray:
+    if labels.dtype.kind == "O":  # As data frames give text, and columns that have gaps.
+        texts = [isinstance(label, str) for label in labels]
+        if any(texts) and not all(texts):
+            row = texts.index(False)
+            raise InputError(f"the labels are text, but that of row {row + 1} is {labels[row]!r}.")
+        if not any(texts):
+            with contextlib.suppress(TypeError, ValueError):
+                return labels.astype(np.float64)
+    return labels if labels.dtype.kind in "fiub" else labels.astype(str)
+
+
+def _signs(
+    names: list[str], index: np.ndarray, loss: str, numeric: bool
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    keys = names if len(names) == 2 else [name.casefold() for name in names]
+    pair = list(dict.fromkeys(keys))
+    if len(pair) != 2:
+        raise InputError(
+            f"the {loss} loss needs two classes, but the labels have {len(names)}: "
+            f'{_shown(names)}. Name the `positive` one. {_CHECK} "softmax" or "square".'
+        )
+    if not numeric:
+        pair.sort(key=lambda key: (key.casefold() not in _NEGATIVES, key.casefold()))
+    signs = np.array([2.0 * pair.index(key) - 1 for key in keys])
+    low, high = (" or ".join(np.array(names)[signs == sign]) for sign in (-1, 1))
+    return signs[index], (f"labels: {low} is -1 and {high} is +1",)
+
+
+def _one_against_rest(
+    names: list[str], index: np.ndarray, positive: str
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    chosen = np.array([name.casefold() == positive.casefold() for name in names])
+    if len(names) == 2 and chosen.all():
+        chosen = np.array(names) == positive
+    if not chosen.any():
+        raise unknown("positive label", positive, names)
+    remark = f"labels: {' or '.join(np.array(names)[chosen])} is +1 and any other is -1"
+    return np.where(chosen, 1.0, -1.0)[index], (remark,)
+
+
+def _shown(names: list[str]) -> str:
+    return ", ".join(name[:40] for name in names[:12]) + (", ..." if len(names) > 12 else "")

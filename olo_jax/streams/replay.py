@@ -14,6 +14,7 @@ from olo_jax.core import Cost, Domain, Problem, Stream, fields
 from olo_jax.domains import Point, Simplex
 from olo_jax.errors import InputError
 from olo_jax.streams.shuffle import permuted
+from olo_jax.streams.sparse import SparseRows, as_dense, as_leaves, is_sparse, sparse_if_wide
 
 
 class Replay(Stream):
@@ -24,7 +25,7 @@ class Replay(Stream):
     _: KW_ONLY
     shuffle: bool = fields.flag(False)
     epochs: int | None = fields.count(None)  # Passes to play, in place of `rounds`.
-    table: Any = fields.derived()  # Arrays with a row for each example.
+    table: Any = fields.derived()  # Arrays, or SparseRows, with a row for each example.
     order: Any = fields.derived()
     notes: Any = fields.derived(static=True)
 
@@ -34,7 +35,7 @@ class Replay(Stream):
 
     def setup(self) -> None:
         table, notes = self.load()
-        self._fill(table=table, notes=notes)
+        self._fill(table=as_leaves(table), notes=notes)
 
     def bind(self, problem: Problem) -> Self:
         if self.epochs is not None and problem.rounds != self.length:
@@ -46,7 +47,7 @@ class Replay(Stream):
 
     @property
     def size(self) -> int:
-        return len(jax.tree.leaves(self.table)[0])
+        return jax.tree.leaves(self.table, _is_sparse_rows)[0].shape[0]
 
     @property
     def random(self) -> bool:
@@ -81,7 +82,17 @@ class Replay(Stream):
         if self.shuffle:
             key = jax.random.fold_in(self.order, t // self.pass_length)
             index = jnp.vectorize(lambda i: permuted(key, i, self.size))(index)
-        return jax.tree.map(lambda x: jnp.take(x, index, axis=0, mode="clip"), self.table)
+
+        def take(rows: Any) -> Any:
+            return (
+                rows.take(index) if _is_sparse_rows(rows) else jnp.take(rows, index, 0, mode="clip")
+            )
+
+        return jax.tree.map(take, self.table, is_leaf=_is_sparse_rows)
+
+
+def _is_sparse_rows(node: Any) -> bool:
+    return isinstance(node, SparseRows)
 
 
 class ReplayedGradients(Replay):
@@ -90,7 +101,7 @@ class ReplayedGradients(Replay):
         return self.table.shape[1]
 
     def draw(self, key: Array, t: Array) -> tuple[None, Cost]:
-        return None, costs.Quadratic(self.rows_at(t))
+        return None, costs.Quadratic(as_dense(self.rows_at(t)))
 
 
 class ReplayedRelatives(Replay):
@@ -106,12 +117,21 @@ class ReplayedRelatives(Replay):
         return None, costs.LogWealth(self.rows_at(t))
 
 
-def as_rows(name: str, values: Any, *, positive: bool = False) -> np.ndarray:
-    """A float64 matrix of finite numbers. A vector is one column."""
+def as_rows(name: str, values: Any, *, positive: bool = False) -> Any:
+    """A float64 matrix of finite numbers, still sparse if it is wide. A vector is a column."""
+    if is_sparse(values):
+        return _sparse_rows(name, values, positive)
     try:
-        rows = np.asarray(values, dtype=np.float64)
+        rows = np.asarray(values)
+        if rows.dtype.kind in "cmM":
+            raise TypeError(f"it holds {rows.dtype}")
+        rows = np.where(values.mask, np.nan, rows) if np.ma.isMaskedArray(values) else rows
+        rows = rows.astype(np.float64, order="C", copy=False)
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name} must be a matrix of numbers: {error}.") from None
+        frames = " Table, Gradients and Portfolio take a data frame as it is."
+        raise InputError(
+            f"{name} must be a matrix of numbers: {error}.{frames * hasattr(values, 'columns')}"
+        ) from None
     if rows.ndim not in (1, 2) or not rows.size:
         raise InputError(f"{name} must be a matrix that is not empty, got the shape {rows.shape}.")
     rows = rows.reshape(len(rows), -1)
@@ -121,6 +141,23 @@ def as_rows(name: str, values: Any, *, positive: bool = False) -> np.ndarray:
         raise InputError(
             f"{name} must be finite{' and positive' * positive}, but row {row + 1}, "
             f"column {column + 1} is {rows[row, column]}."
+        )
+    return rows
+
+
+def _sparse_rows(name: str, values: Any, positive: bool) -> Any:
+    if values.ndim != 2 or not min(values.shape) or values.dtype.kind == "c":
+        raise InputError(f"{name} must be a real matrix that is not empty, got {values!r}.")
+    rows = sparse_if_wide(values.tocsr().astype(np.float64))
+    if not is_sparse(rows):
+        return as_rows(name, rows, positive=positive)
+    if positive:
+        raise InputError(f"{name} must be positive, but most of them are 0.")
+    if not (good := np.isfinite(rows.data)).all():
+        entry = good.argmin()
+        raise InputError(
+            f"{name} must be finite, but row {np.searchsorted(rows.indptr, entry, 'right')}, "
+            f"column {rows.indices[entry] + 1} is {rows.data[entry]}."
         )
     return rows
 

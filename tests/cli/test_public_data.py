@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from olo_jax.streams import Table
+
 
 @pytest.fixture
 def final_row(olo_command, write, tmp_path):
@@ -49,3 +51,11 @@ def test_logistic_regression(name, loss, regret, final_row, public_data):
     assert (row.loss, row.regret) == pytest.approx((loss, regret), abs=1e-6)
     assert row.regret_gap < 1e-5
     assert row.regret <= row.bound
+
+
+def test_a9a_and_its_test_set_get_the_same_columns(public_data):
+    """The training file counts from 0. The test file counts from 1, and lacks the last feature."""
+    stream = Table(public_data / "a9a_qid_zero_based.gz", public_data / "a9a.t.gz", loss="logistic")
+    own, held = stream.table[0], stream.held_out_table[0]
+    assert (own.shape, held.shape) == ((32561, 123), (16281, 123))
+    np.testing.assert_allclose(own.mean(0), held.mean(0), atol=0.015)

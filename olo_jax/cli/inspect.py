@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from olo_jax.errors import within
+
+
+def _key(help: str) -> typer.models.OptionInfo:
+    return typer.Option(help=help, show_default=False)
+
+
+def inspect(
+    file: Annotated[Path, typer.Argument(help="A data file.")],
+    rows: Annotated[int, typer.Option(min=0, help="How many rows to show.")] = 5,
+    target: Annotated[str | None, _key("The column of labels, to see how they map.")] = None,
+    separator: Annotated[str | None, _key('Such as ";", "tab" or "space".')] = None,
+    decimal: Annotated[str | None, _key('The decimal mark: "." or ",".')] = None,
+    encoding: Annotated[str | None, _key("Such as cp1251.")] = None,
+    header: Annotated[int | None, _key("The number of header rows, 0 for none.")] = None,
+    skip_lines: Annotated[int, _key("Lines to pass over at the top.")] = 0,
+    sheet: Annotated[str | None, _key("The name of a workbook's sheet.")] = None,
+    index_base: Annotated[int | None, _key("The first LIBSVM index: 0 or 1.")] = None,
+    date_format: Annotated[str | None, _key("Such as %d/%m/%Y.")] = None,
+) -> None:
+    """Show how a data file is read: its shape, its first rows and every guess."""
+    from olo_jax.readers.preview import preview
+    from olo_jax.readers.reading import Reading
+    from olo_jax.report.printing import print_table, printable
+
+    reading = Reading(
+        separator=separator,
+        decimal=decimal,
+        encoding=encoding,
+        header=header,
+        skip_lines=skip_lines,
+        sheet=sheet,
+        index_base=index_base,
+    )
+    with within(file):
+        seen = preview(file, reading, rows, target, date_format)
+    print(printable(f"{file.name}: {seen.summary}"))
+    for remark in seen.remarks:
+        print(printable(f"note: {remark}"))
+    print()
+    print_table(seen.columns, text=seen.columns)

@@ -1,0 +1,86 @@
+"""Puts the rows of a sheet in the order of its dates."""
+
+import re
+import warnings
+
+import numpy as np
+import pandas as pd
+
+from olo_jax.errors import InputError
+from olo_jax.readers.sheet import DATES, Sheet
+
+_IN_DIGITS = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b(.*)"
+_NAME_IT = 'Say how they are written, as in date_format = "%d/%m/%Y" or "%m/%d/%Y".'
+
+
+def in_time_order(sheet: Sheet, date_format: str | None) -> Sheet:
+    name = next((name for name, why in sheet.aside.items() if why == DATES), None)
+    if name is None and date_format is None:
+        return sheet
+    if name is None:
+        name = sheet.frame.columns[0]
+        sheet = sheet.changed(aside={**sheet.aside, name: DATES})
+    column = sheet.column(name, "Give the row a date, or remove it.")
+    readings = _readings(column, date_format)
+    if not (whole := [times for times in readings if times.notna().all()]):
+        position = int(min(readings, key=lambda times: times.isna().sum()).isna().argmax())
+        place, cell = sheet.place(position, name), str(column.iloc[position])
+        raise InputError(f"{place}: {cell!r} is not a date like the others. {_NAME_IT}")
+
+    # Only the order matters, so most dates need not be told from their look-alikes.
+    orders = [np.argsort(times.to_numpy(), kind="stable") for times in whole]
+    if differing := [order for order in orders if (order != orders[0]).any()]:
+        position = int(orders[0][(differing[0] != orders[0]).argmax()])
+        place, cell = sheet.place(position, name), column.iloc[position]
+        raise InputError(f"{place}: the day in {cell!r} may come first or second. {_NAME_IT}")
+    if (again := whole[0].duplicated()).any():
+        position = int(again.argmax())
+        raise InputError(
+            f"{sheet.place(position, name)}: the date {column.iloc[position]} comes twice. "
+            "Give a row for each date, and a column for each asset."
+        )
+    steps = np.diff(orders[0])
+    if (steps > 0).all():
+        return sheet
+    done = "reversed" if (steps < 0).all() else "sorted"
+    return sheet.changed(
+        f"rows are {done}, into the order of {name!r}", frame=sheet.frame.iloc[orders[0]]
+    )
+
+
+def _readings(column: pd.Series, date_format: str | None) -> list[pd.Series]:
+    """The times under each likely spelling, with gaps where that does not fit."""
+    if column.dtype.kind == "M":
+        return [column]
+    if date_format is not None:
+        spelled = column if column.dtype.kind == "O" else column.map("{:.0f}".format)
+        try:
+            return [_times(spelled, date_format)]
+        except (ValueError, re.error) as error:
+            raise InputError(f"date_format: {error}.") from None
+    if column.dtype.kind != "O":  # 20240131, serial numbers and seconds all grow with time.
+        return [column]
+    parts = column.str.extract(_IN_DIGITS)
+    if 2 * parts[0].count() <= len(parts):
+        times = _times(column, "ISO8601")
+        return [times if times.notna().all() else _times(column, "mixed")]
+    first, second, year, clock = (parts[i] for i in range(4))
+    clock = _times("2000-01-01" + clock, "mixed") - pd.Timestamp("2000-01-01", tz="UTC")
+    spelled = first + "/" + second + "/" + year
+    year = "%Y" if year.str.len().max() == 4 else "%y"
+    readings = [_times(spelled, f"{start}/{year}") + clock for start in ("%d/%m", "%m/%d")]
+    if year == "%y":  # 24/01/31 may start with its year. The file's own order can tell.
+        late = _times(spelled, "%y/%m/%d") + clock
+        if _is_ordered(late) and not any(map(_is_ordered, readings)):
+            return [late]
+    return readings
+
+
+def _is_ordered(times: pd.Series) -> bool:
+    return times.is_monotonic_increasing or times.is_monotonic_decreasing
+
+
+def _times(spelled: pd.Series, date_format: str) -> pd.Series:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About names of time zones.
+        return pd.to_datetime(spelled, format=date_format, errors="coerce", utc=True)

@@ -1,0 +1,92 @@
+"""Price relatives, from a sheet of prices or of relatives."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from olo_jax.errors import InputError
+from olo_jax.readers.gaps import without_gappy_rows
+from olo_jax.readers.sheet import Sheet, counted, listed, loosely
+
+# What finance sites call the closing price, the best first.
+_CLOSES = [r"\badj(usted)? ?close\b", r"\bclose(/last)?\b", r"^(last|price)$"]
+_QUOTES = r"\b(open|high|low|close|volume|vol)\b"
+_MEND = 'Mend it, or set missing = "fill" to keep the price as it was, or missing = "drop".'
+
+
+def closing_prices(sheet: Sheet) -> Sheet:
+    """In a download with opens, highs or volumes, sets all but the closing prices aside."""
+    names = {name: loosely(name) for name in sheet.frame if name not in sheet.aside}
+    for pattern in _CLOSES:
+        if closes := [name for name, words in names.items() if re.search(pattern, words)]:
+            others = [name for name in names if name not in closes]
+            if not any(re.search(_QUOTES, names[name]) for name in others):
+                break
+            tickers = {re.sub(pattern, "", names[name]).strip(): name for name in closes}
+            aside = dict.fromkeys(others, f"in favour of {listed(map(repr, closes[:3]))}")
+            return sheet.changed(
+                aside={**sheet.aside, **aside}, aliases={**sheet.aliases, **tickers}
+            )
+    return sheet
+
+
+def relatives_of(
+    sheet: Sheet, names: list[str], values: str | None, missing: str
+) -> tuple[np.ndarray, tuple[str, ...]]:
+    """A row for each period, and all the sheet's remarks."""
+    if missing == "drop":
+        sheet = without_gappy_rows(sheet, names)
+    rows = sheet.with_gaps(names) if missing == "fill" else sheet.numbers(names, _MEND)
+    _check_positive(sheet, names, rows)
+    if (gaps := ~np.isfinite(rows)).any():
+        if gaps.all(0).any():
+            raise InputError(
+                f"column {names[gaps.all(0).argmax()]!r} is empty. Leave it out with `drop`."
+            )
+        known = pd.DataFrame(rows).mask(gaps)
+        rows = (known.ffill().bfill() if values == "prices" else known.fillna(1)).to_numpy()
+        sheet = sheet.changed(f"filled {counted(gaps.sum(), 'gap')} with an unchanged price")
+
+    roughness = _roughness(rows)
+    if values == "prices":
+        if len(rows) < 2:
+            raise InputError("prices need at least two rows.")
+        doubt = ['the prices jump about 1 as relatives do: check values = "prices"']
+        return rows[1:] / rows[:-1], sheet.changed(*doubt * (roughness > 1.5)).remarks
+    typical = np.median(rows, axis=0)
+    if typical.max() > 3:
+        raise InputError(
+            f"the values of {names[typical.argmax()]!r} are typically {typical.max():g}, so they "
+            'look like prices, not relatives. Set values = "prices".'
+        )
+    if roughness < 0.2 and values is None:
+        raise InputError(
+            "the values drift, so they look like prices, not relatives. "
+            'Say which they are: values = "prices" or values = "relatives".'
+        )
+    doubt = ['the relatives drift as prices do: check values = "relatives"']
+    return rows, sheet.changed(*doubt * (roughness < 0.2)).remarks
+
+
+def _check_positive(sheet: Sheet, names: list[str], rows: np.ndarray) -> None:
+    if (bad := np.isfinite(rows) & (rows <= 0)).any():
+        position, column = np.argwhere(bad)[0]
+        returns = " If these are returns, add 1 to each." * bool((rows < 0).mean() > 0.2)
+        raise InputError(
+            f"{sheet.place(position, names[column])}: the value is {rows[position, column]:g}, "
+            f"but it must be positive. Mend it, or empty it and set `missing`.{returns}"
+        )
+
+
+def _roughness(rows: np.ndarray) -> float:
+    """How much the logarithms move beside their size: about 2 for relatives, near 0 for prices.
+
+    It is 1 where there is too little to tell.
+    """
+    logs = np.log(rows)
+    moves = np.diff(logs, axis=0)
+    lively = 2 * np.count_nonzero(moves, axis=0) > len(moves)
+    if len(rows) < 20 or not lively.any():
+        return 1.0
+    return float(np.median((moves[:, lively] ** 2).mean(0) / (logs[:, lively] ** 2).mean(0)))
