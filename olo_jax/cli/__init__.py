@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from olo_jax.cli import export, kinds, merge, plot, run, schedules, worst_case
+from olo_jax.cli import export, inspect, kinds, merge, plot, run, schedules, worst_case
 from olo_jax.errors import InputError, ResultWarning
 from olo_jax.version import __version__
 
@@ -24,6 +24,7 @@ app.command("worst-case")(worst_case.worst_case)
 app.command("merge")(merge.merge)
 app.command("export")(export.export)
 app.command("plot")(plot.plot)
+app.command("inspect")(inspect.inspect)
 app.command("list")(kinds.list_kinds)
 
 

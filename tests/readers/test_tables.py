@@ -192,7 +192,8 @@ def test_columns_are_chosen_by_any_spelling_and_in_the_order_given(save):
 
 def test_another_encoding_is_named(save):
     path = save("длина,y\n1,да\n2,нет\n".encode("cp1251"))
-    assert read(path, encoding="cp1251", columns="Длина", positive="да").table[1].tolist() == [1, -1]
+    stream = read(path, encoding="cp1251", columns="Длина", positive="да")
+    assert stream.table[1].tolist() == [1, -1]
 
 
 @pytest.mark.parametrize(
