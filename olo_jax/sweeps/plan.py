@@ -203,7 +203,7 @@ def _check(group: Group) -> None:
             _check_starts(group.batch, problem)
         for recorder in group.options.record:
             with within("record"):
-                recorder.admit(game)
+                recorder.bind(problem).admit(game)
         held = size_of((state_shape(group.batch.game, group.rounds), problem.cost))
         limits.RUN_NUMBERS.check(held + problem.dim * len(group.batch.checkpoints))
 

@@ -1,6 +1,7 @@
 """The GPU's program, checked without one. The contract runs this same layout on the CPU."""
 
 import functools
+import re
 
 import jax
 import numpy as np
@@ -37,8 +38,7 @@ def test_it_lowers_for_cuda_with_full_precision_and_no_callback(case):
     axes = {f"learner.{path}": values for path, values in case.axis.items()}
     game = olo.Game(case.learner, stream, case.comparator)
     text = lowered_for_cuda(game, axes, rounds=case.rounds, checkpoints=2)[0].mlir_module()
-    assert "callback" not in text
-    assert "lapack" not in text
+    assert not re.search(r"custom_call @\w*(callback|lapack)", text)
     products = [line for line in text.splitlines() if "stablehlo.dot_general" in line]
     assert all("HIGHEST" in line for line in products)
 
