@@ -1,10 +1,20 @@
+from typing import NamedTuple
+
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from olo_jax.core import Domain, Scalar, fields
-from olo_jax.core.numerics import safe_divide
+from olo_jax.core.numerics import safe_divide, slack
 
 _NEWTON_STEPS = 10
+_MOST_STEPS = 100
+
+
+class _Shrunk(NamedTuple):
+    z: Array
+    log_norm: Array
+    move: Array  # Newton's step in the pull, toward a norm of 1.
 
 
 class LpBall(Domain, kind="lp_ball"):
@@ -25,26 +35,49 @@ class LpBall(Domain, kind="lp_ball"):
         return lax.cond(_norm(point, self.p) > self.radius, to_the_sphere, lambda: point)
 
     def _nearest(self, sizes: Array) -> Array:
-        """Solves `z + pull z^(p - 1) = sizes`, and bisects for the pull that gives z norm 1."""
-        target = jnp.log(jnp.where(sizes > 0, sizes, 1))
+        """The z of norm 1 with `z + pull z^(p - 1) = sizes`, for some pull."""
+        pull = lax.stop_gradient(self)._pull_for(lax.stop_gradient(sizes))
+        # At the root, the derivatives of Newton's step are those of the pull.
+        move = self._shrink(sizes, pull).move
+        return self._shrink(sizes, pull + (move - lax.stop_gradient(move))).z
 
-        def solve(pull: Array) -> Array:
-            # The equation is convex in log z, so Newton's method falls to the root from above.
-            def newton(_: int, log_z: Array) -> Array:
-                total = jnp.logaddexp(log_z, jnp.log(pull) + (self.p - 1) * log_z)
-                share = jnp.exp(log_z - total)
-                return log_z - (total - target) / (share + (1 - share) * (self.p - 1))
+    def _pull_for(self, sizes: Array) -> Array:
+        """Newton's method, with a bisection wherever it would leave the bracket."""
 
-            above = jnp.minimum(target, (target - jnp.log(pull)) / (self.p - 1))
-            return jnp.where(sizes > 0, jnp.exp(lax.fori_loop(0, _NEWTON_STEPS, newton, above)), 0)
-
-        def halve(_: int, ends: tuple[Array, Array]) -> tuple[Array, Array]:
-            middle = (ends[0] + ends[1]) / 2
-            outside = jnp.sum(solve(middle) ** self.p) > 1
-            return jnp.where(outside, middle, ends[0]), jnp.where(outside, ends[1], middle)
+        def step(carry: tuple[Array, ...]) -> tuple[Array, ...]:
+            pull, low, high, _, steps = carry
+            _, log_norm, move = self._shrink(sizes, pull)
+            low, high = jnp.where(log_norm > 0, pull, low), jnp.where(log_norm > 0, high, pull)
+            settled = jnp.fmin(jnp.abs(log_norm), (high - low) / pull) <= slack(pull)
+            ahead = jnp.where(
+                (low < pull + move) & (pull + move < high), pull + move, (low + high) / 2
+            )
+            return jnp.where(settled, pull, ahead), low, high, settled, steps + 1
 
         most = _norm(sizes, self._dual)
-        return solve(lax.fori_loop(0, jnp.finfo(most.dtype).nmant, halve, (0 * most, most))[1])
+        first: tuple[Array, ...] = (most, 0 * most, most, jnp.array(False), jnp.array(0))
+        return lax.while_loop(lambda c: ~c[3] & (c[4] < _MOST_STEPS), step, first)[0]
+
+    def _shrink(self, sizes: Array, pull: Array) -> _Shrunk:
+        """Solves `z + pull z^(p - 1) = sizes`."""
+        power, present = self.p - 1, sizes > 0
+        target, log_pull = jnp.log(jnp.where(present, sizes, 1)), jnp.log(pull)
+
+        # The equation is convex in log z, so Newton's method falls to the root from above.
+        def newton(_: int, carry: tuple[Array, Array]) -> tuple[Array, Array]:
+            log_z, pulled = carry[0], log_pull + power * carry[0]
+            total = jnp.logaddexp(log_z, pulled)
+            share = jnp.exp(pulled - total)
+            slope = jnp.exp(log_z - total) + share * power
+            return log_z - (total - target) / slope, share / slope
+
+        above = jnp.minimum(target, (target - log_pull) / power)
+        log_z, give = lax.fori_loop(0, _NEWTON_STEPS, newton, (above, above))
+        log_norm = jax.nn.logsumexp(self.p * log_z, where=present) / self.p
+        # The move is for |z|^(1 - p) = 1, which is nearly linear in the pull.
+        mean_give = jax.nn.softmax(self.p * log_z, where=present) @ give
+        move = pull * jnp.expm1(power * log_norm) / (power * mean_give)
+        return _Shrunk(jnp.where(present, jnp.exp(log_z), 0), log_norm, move)
 
     def linear_argmin(self, slope: Array) -> Array:
         shares = safe_divide(jnp.abs(slope), _norm(slope, self._dual))

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from olo_jax.domains import LpBall, NuclearBall
+from tests.potentials.playing import quick_jit
 
 RADIUS = 1.5
 
@@ -28,7 +29,7 @@ NUCLEAR = (
 )
 
 
-@jax.jit
+@quick_jit
 def answers(domain, point):
     nearest = domain.project(point)
     return nearest, domain.linear_argmin(point), domain.contains(point), domain.contains(nearest)
@@ -54,3 +55,12 @@ def test_projections_and_best_points_are_optimal(domain, norm, dual_norm, dtype,
         assert RADIUS * dual_norm(away) - away @ nearest <= rounding * (1 + scale)
         if inside:
             np.testing.assert_array_equal(nearest, point.astype(dtype))
+
+
+def test_reverse_mode_through_the_lp_ball_matches_differences(float64):
+    point, domain = np.array([0.9, 0.2, -1.4, 0.7, 0.6, 2]), LpBall(3, RADIUS)
+    moved = [
+        answers(domain, point + h)[0] - answers(domain, point - h)[0] for h in 1e-5 * np.eye(6)
+    ]
+    jacobian = quick_jit(jax.jacrev(domain.project))(point)
+    np.testing.assert_allclose(jacobian.T, np.array(moved) / 2e-5, atol=1e-7)
