@@ -63,9 +63,8 @@ def convexity_floor(domain: Domain, at: Probe, modulus: Scalar) -> Array:
 
 
 def bends_down(at: Probe) -> Array:
-    """Whether the Hessian shows that the objective is not convex."""
-    # An adversary's Hessian is summed during play, so it may carry the rounding of float32.
-    margin = 1e-5 * (1 + jnp.abs(at.value) + jnp.abs(jnp.diag(at.curvature)).sum())
+    """Whether the Hessian shows that the objective is not convex, beyond any rounding."""
+    margin = 1e-8 * (1 + jnp.abs(at.value) + jnp.abs(jnp.diag(at.curvature)).sum())
     factor = jnp.linalg.cholesky(at.curvature + margin * jnp.eye(at.point.size))
     return jnp.isfinite(at.curvature).all() & jnp.isnan(factor).any()
 

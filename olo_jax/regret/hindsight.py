@@ -24,10 +24,18 @@ def best_for_quadratic(total: Quadratic, domain: Domain) -> Best:
     """The closed form. A matrix may be singular, so its `P_A(A^-1 b)` is refined and certified."""
     origin = jnp.zeros_like(total.slope)
     if not total.isotropic:
+        total = total.evolve(curvature=_without_dents(jnp.asarray(total.curvature)))
         return minimize(lambda term: term(total), domain, domain.project(origin))
     curvature = 0.0 if total.curvature is None else total.curvature
     point = isotropic_argmin(domain, origin, total.slope, curvature)
     return Best(point, total(point), jnp.where(jnp.isfinite(point).all(), 0.0, jnp.inf))
+
+
+def _without_dents(curvature: Array) -> Array:
+    """Turns up the eigenvalues that a sum in float32 has rounded to just below 0."""
+    values, basis = jnp.linalg.eigh(curvature)
+    dented = (values < -1e-13 * values[-1]) & (values > -1e-5 * values[-1])
+    return curvature - basis * jnp.where(dented, 2 * values, 0) @ basis.T
 
 
 def best_by_replay(

@@ -95,17 +95,10 @@ class Opponents(Adversary):
 
     def drawn(self, seed, t):
         # Looked up, since compiling the generators again would be half the cost of each case.
-        structure = jax.tree.structure(self)
-        of_members, contexts = cast(_tabulate(structure), jnp.result_type(float))
-        row = seed % SEEDS
-        return (
-            jax.tree.map(lambda x: jnp.asarray(x)[row, t % _ROUNDS], of_members),
-            jax.tree.map(lambda x: jnp.asarray(x)[row, t % _ROUNDS * (seed % 2)], contexts),
-        )
-
-    def draw(self, key, t):
-        context = self.context(jax.random.fold_in(key, 1), t) if self.supervised else None
-        return [member.draw(key, t) for member in self._members], context
+        row, column = seed % SEEDS, t % _ROUNDS
+        tables = [_member_draws(name, self.dim) for name in self.members]
+        contexts = _contexts(type(self), self.dim) if self.supervised else None
+        return _look_up(tables, row, column), _look_up(contexts, row, column * (seed % 2))
 
     def init(self):
         return [member.init() for member in self._members]
@@ -134,13 +127,26 @@ class Opponents(Adversary):
 
 
 @functools.cache
-def _tabulate(structure):
-    opponents = jax.tree.unflatten(structure, [0.0] * structure.num_leaves)
+def _member_draws(name, dim):
+    return _tabulate(MEMBERS[name](dim).drawn)
+
+
+@functools.cache
+def _contexts(cls, dim):
+    def context(seed, t):
+        return cls(dim=dim).context(jax.random.fold_in(jax.random.key(seed), t), t)
+
+    return _tabulate(context)
+
+
+def _tabulate(draw):
     with jax.ensure_compile_time_eval(), jax.enable_x64(False):
-        draw = jax.vmap(
-            jax.vmap(functools.partial(Adversary.drawn, opponents), (None, 0)), (0, None)
-        )
-        return jax.device_get(jax.jit(draw)(np.arange(SEEDS), np.arange(_ROUNDS)))
+        table = jax.jit(jax.vmap(jax.vmap(draw, (None, 0)), (0, None)))
+        return jax.device_get(table(np.arange(SEEDS), np.arange(_ROUNDS)))
+
+
+def _look_up(tables, row, column):
+    return jax.tree.map(lambda x: jnp.asarray(x)[row, column], cast(tables, jnp.result_type(float)))
 
 
 @dataclasses.dataclass(frozen=True)
