@@ -16,7 +16,7 @@ class Recorder(Component, family="recorder"):
     dims: ClassVar[dict[str, tuple[str, ...]]] = {}
 
     def admit(self, game: Game) -> None:
-        """Raises `InputError`, before any work, if it cannot watch `game`."""
+        """Raises `InputError`, after `bind` and before any work, if it cannot watch `game`."""
 
     def for_seed(self, seed: Array) -> Self:
         """The recorder of one run, after `bind`. Override it to draw something for each seed."""
@@ -34,5 +34,5 @@ class Recorder(Component, family="recorder"):
         """
 
     @abc.abstractmethod
-    def read(self, notes: Any, game: Game, state: Any, rounds: Array) -> dict[str, Array]:
-        """The variables at a checkpoint, after `rounds` rounds."""
+    def read(self, notes: Any, game: Game, state: Any, rounds: Array) -> dict[str, Any]:
+        """The variables at a checkpoint, after `rounds` rounds: arrays, or `Text`."""

@@ -40,12 +40,11 @@ def _swapped(runs: xr.Dataset, measure: str) -> xr.Dataset:
         return xr.where(where, label, "").astype(object)
 
     played = runs["status"] != "missing"
-    bound = runs.get(f"{measure}_bound", regret.where(False))
     return runs.assign(
         regret=regret,
         regret_gap=0 * abs(regret),
         regret_note=text(played & regret.isnull(), "the regret is not finite"),
-        bound=bound,
-        bound_kind=text(bound.notnull(), "sure"),
+        bound=runs.get(f"{measure}_bound", regret.where(False)),
+        bound_kind=runs.get(f"{measure}_bound_kind", text(played, "")),
         bound_note=runs.get(f"{measure}_bound_note", text(played, "none is known over intervals")),
     )

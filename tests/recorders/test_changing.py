@@ -1,0 +1,229 @@
+"""Dynamic, interval and switching regret, against brute force."""
+
+import itertools
+
+import jax
+import numpy as np
+import pytest
+
+import olo_jax as olo
+from olo_jax import costs
+from olo_jax.core.numerics import cast
+from olo_jax.domains import Ball, Box, Point, Simplex, Unconstrained
+from olo_jax.engine.blocks import Blocks
+from olo_jax.engine.game import problem_of
+from olo_jax.engine.loop import play
+from olo_jax.learners import FTRL, OGD, FixedShare, Hedge
+from olo_jax.recorders import Dynamic, Interval, Iterates, Switching
+from olo_jax.regret.minimizer import round_minimizer
+from olo_jax.streams import Drifting, Examples, LinearCosts, Relatives, SwitchingExperts
+
+ROUNDS = 7
+RNG = np.random.default_rng(0)
+LOSSES = RNG.uniform(size=(ROUNDS, 3))
+EVERY_ROUND = np.arange(ROUNDS, dtype=np.int32)
+
+
+def watch(game, *recorders):
+    """The points played, the costs, and each recorder's variables in every round of one run."""
+    game, problem = cast(game, np.float64), problem_of(game.stream, ROUNDS)
+    for recorder in recorders:
+        recorder.bind(problem).admit(game.bind(problem))
+
+    class Numbered(olo.recorders.Recorder):
+        """Keeps apart the variables of two recorders of one kind."""
+
+        each: tuple
+
+        def init(self, game, state):
+            return [one.init(game, state) for one in self.each]
+
+        def update(self, notes, *arguments):
+            return [one.update(own, *arguments) for one, own in zip(self.each, notes, strict=True)]
+
+        def read(self, notes, *arguments):
+            return {i: one.read(notes[i], *arguments) for i, one in enumerate(self.each)}
+
+    def run(game):
+        numbered = Numbered(tuple(one.bind(problem) for one in (Iterates(), *recorders)))
+        trace = play(game, 0, EVERY_ROUND + 1, problem, (numbered,), Blocks(ROUNDS, native=False))
+        drawn = jax.vmap(lambda t: game.stream.for_seed(0).drawn(0, t)[1])(EVERY_ROUND)
+        return list(trace.records.values()), drawn
+
+    (iterates, *records), drawn = jax.device_get(jax.jit(run)(game))
+    return iterates["iterate"], drawn, *records
+
+
+def worst_interval(regret_on, longest=ROUNDS):
+    return [
+        max(regret_on(slice(a, b)) for b in range(1, n + 1) for a in range(max(b - longest, 0), b))
+        for n in range(1, ROUNDS + 1)
+    ]
+
+
+def best_sequence(losses, switches):
+    return [
+        min(
+            losses[range(n), sequence].sum()
+            for sequence in itertools.product(range(3), repeat=n)
+            if np.count_nonzero(np.diff(sequence)) <= switches
+        )
+        for n in range(1, ROUNDS + 1)
+    ]
+
+
+def path_length(points):
+    return np.linalg.norm(np.diff(points, axis=0, prepend=points[:1]), axis=1).cumsum()
+
+
+def notes(text):
+    return {text.labels[code] for code in text.codes}
+
+
+@pytest.mark.usefixtures("float64")
+class TestAgainstBruteForce:
+    def test_among_experts(self):
+        counts, game = [0, 1, 2, 100], olo.Game(FixedShare(2.0, 0.1), LinearCosts(LOSSES))
+        recorders = Interval(), Interval(longest=2), Dynamic(), *map(Switching, counts)
+        played, _, interval, short, dynamic, *switching = watch(game, *recorders)
+        regrets = np.sum(played * LOSSES, 1, keepdims=True) - LOSSES
+        for found, longest in [(interval, ROUNDS), (short, 2)]:
+            expected = worst_interval(lambda rounds: regrets[rounds].sum(0).max(), longest)
+            np.testing.assert_allclose(found["interval_regret"], expected)
+
+        def bound(switches):
+            complexity = np.log(3) + switches * np.log(30) - EVERY_ROUND * np.log(0.9)
+            return complexity / 2 + np.cumsum(np.ptp(LOSSES, axis=1) ** 2) / 4
+
+        for found, k in zip(switching, counts, strict=True):
+            expected = np.negative(best_sequence(-regrets, k))
+            np.testing.assert_allclose(found["switching_regret"], expected)
+            np.testing.assert_allclose(found["switching_bound"], bound(np.minimum(k, EVERY_ROUND)))
+        length = path_length(np.eye(3)[LOSSES.argmin(1)])
+        np.testing.assert_allclose(dynamic["dynamic_regret"], regrets.max(1).cumsum())
+        np.testing.assert_allclose(dynamic["path_length"], length)
+        np.testing.assert_allclose(dynamic["dynamic_bound"], bound(length / 2**0.5))
+
+    def test_among_assets(self):
+        relatives = 0.5 + LOSSES
+        game = olo.Game(Hedge(), Relatives(relatives))
+        played, _, switching, dynamic = watch(game, Switching(2), Dynamic())
+        regrets = np.log(relatives / np.sum(played * relatives, 1, keepdims=True))
+        np.testing.assert_allclose(
+            switching["switching_regret"], np.negative(best_sequence(-regrets, 2))
+        )
+        np.testing.assert_allclose(dynamic["dynamic_regret"], regrets.max(1).cumsum())
+        assert np.isnan(switching["switching_bound"]).all()
+        assert notes(switching["switching_bound_note"]) == {"Hedge has no such bound"}
+
+    def test_linear_costs_on_a_ball_against_an_adversary(self):
+        game = olo.Game(OGD(0.4, Ball(2.0), start=[0.3, -1]), olo.streams.Greedy(2, norm="max"))
+        problem = problem_of(game.stream, ROUNDS)
+        recorders = Iterates(), Interval(), Dynamic()
+        found = jax.jit(
+            lambda: play(game, 0, EVERY_ROUND + 1, problem, recorders, Blocks(ROUNDS, native=False))
+        )().records
+        played = np.asarray(found["iterate"])
+        grads, losses = np.sign(played), np.abs(played).sum(1)
+        expected = worst_interval(lambda r: losses[r].sum() + 2 * np.linalg.norm(grads[r].sum(0)))
+        np.testing.assert_allclose(found["interval_regret"], expected)
+        np.testing.assert_allclose(found["dynamic_regret"], np.cumsum(losses + 2 * 2**0.5))
+        length = path_length(-(2**0.5) * grads)
+        bound = (16 + 8 * length) / 0.8 + 0.4 * (EVERY_ROUND + 1)
+        np.testing.assert_allclose(found["dynamic_bound"], bound)
+
+    def test_a_target_that_drifts_out_of_the_box(self):
+        stream = Drifting(2, 0.5, radius=1.2, noise=0.3)
+        recorders = Interval(), Interval(longest=3), Dynamic(), Dynamic("minimizers")
+        game = olo.Game(OGD(0.5, Box(-0.8, 0.8)), stream)
+        played, drawn, interval, short, own, minimizers = watch(game, *recorders)
+
+        def regrets(points):
+            return np.sum((played - drawn.target) ** 2 - (points - drawn.target) ** 2, 1) / 2
+
+        def regret_on(rounds):
+            return regrets(drawn.target[rounds].mean(0).clip(-0.8, 0.8))[rounds].sum()
+
+        np.testing.assert_allclose(interval["interval_regret"], worst_interval(regret_on))
+        np.testing.assert_allclose(short["interval_regret"], worst_interval(regret_on, 3))
+        centres = jax.jit(jax.vmap(stream.for_seed(0).comparator_at))(EVERY_ROUND)
+        for found, path in [(own, centres), (minimizers, drawn.target.clip(-0.8, 0.8))]:
+            np.testing.assert_allclose(found["dynamic_regret"], regrets(path).cumsum())
+            np.testing.assert_allclose(found["path_length"], path_length(path))
+        assert notes(own["dynamic_bound_note"]) == {"the comparator is outside the domain"}
+        assert np.isnan(own["dynamic_bound"]).all()
+        assert (minimizers["dynamic_regret"] < minimizers["dynamic_bound"]).all()
+
+    def test_a_learner_of_predictions_against_a_point(self):
+        x, y, point = LOSSES - 0.5, LOSSES[:, 0], np.array([1.0, -2.0, 0.5])
+        learner = olo.learners.Burkholder(olo.potentials.Quadratic(), "two_point")
+        game = olo.Game(learner, Examples(x, y, loss="absolute"), Point(point))
+        predicted, _, interval, short, dynamic = watch(game, Interval(), Interval(2), Dynamic())
+        regrets = np.abs(predicted[:, 0] - y) - np.abs(x @ point - y)
+        for found, longest in [(interval, ROUNDS), (short, 2)]:
+            expected = worst_interval(lambda rounds: regrets[rounds].sum(), longest)
+            np.testing.assert_allclose(found["interval_regret"], expected)
+        np.testing.assert_allclose(dynamic["dynamic_regret"], regrets.cumsum())
+
+    @pytest.mark.parametrize(
+        ("loss", "score"),
+        [(costs.Square(3.0), 3), (costs.Absolute(-30.0), -10), (costs.Logistic(1.0), 10)],
+        ids=["reached", "out of reach", "never reached"],
+    )
+    def test_the_best_point_for_one_example_is_the_shortest(self, loss, score):
+        features = np.array([3.0, -4.0])
+        found = jax.jit(round_minimizer)(costs.LinearModel(features, loss), Ball(2.0))
+        np.testing.assert_allclose(found, score * features / 25, rtol=1e-12)
+
+
+def test_float32_keeps_its_digits_over_a_million_rounds():
+    """The learner stays uniform, so that each round adds the same 0.1 to every measure."""
+    game = olo.Game(Hedge(0.0), LinearCosts([[0.0, 0.2]]), "none")
+    record = ["dynamic", "switching", "interval"]
+    result = olo.sweep(game, rounds=10**6, checkpoints=1, record=record)
+    for measure in record:
+        assert result[f"{measure}_regret"].item() == pytest.approx(100_000, rel=1e-6)
+
+
+def test_the_tuned_layout_agrees_with_the_plain_one():
+    game = olo.Game(FixedShare(1.0, 0.05), SwitchingExperts(3, every=10), "none")
+    axes, record = {"learner.share": [0, 0.05]}, ["dynamic", Switching(2), "interval"]
+    tuned, plain = (
+        olo.sweep(game, axes, rounds=40, seeds=2, record=record, layout=layout)
+        for layout in ("lanes", "plain")
+    )
+    assert tuned.attrs["layout"] == "lanes+native" or jax.default_backend() != "cpu"
+    for name in ("dynamic_regret", "path_length", "switching_regret", "interval_regret"):
+        np.testing.assert_allclose(tuned[name], plain[name], rtol=1e-4, atol=1e-5)
+    last = tuned.isel(round=-1, seed=0)
+    assert last.path_length.values.tolist() == pytest.approx([3 * 2**0.5] * 2)
+    assert last.switching_bound_note.values.tolist() == ["the bound is not finite", ""]
+
+
+def test_a_run_that_diverges_has_no_regret():
+    game = olo.Game(OGD(5.0), olo.streams.Switching(2), "none")
+    result = olo.sweep(game, rounds=200, checkpoints=[1], record=["dynamic", "interval"]).squeeze()
+    assert result.status.values.tolist() == ["ok", "diverged"]
+    for name in ("dynamic_regret", "interval_regret"):
+        assert np.isfinite(result[name].values).tolist() == [True, False]
+    assert result.dynamic_bound_note.values.tolist() == [
+        "the domain is unbounded",
+        "the regret is not finite",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("domain", "stream", "recorder", "message"),
+    [
+        (Ball(), olo.streams.Linear(2), Switching(), 'needs the domain of kind "simplex"'),
+        (Ball(), olo.streams.Linear(2), Dynamic("stream"), "Linear has no path of its own"),
+        (Ball(), olo.streams.Linear(2), Interval(), "Give it `longest`"),
+        (Unconstrained(), olo.streams.Linear(2), Interval(), "no best point on an unbounded set"),
+        (Unconstrained(), olo.streams.Regression(2), Dynamic(), "Name a bounded comparator set"),
+        (Simplex(), olo.streams.Regression(2), Interval(), 'comparator of kind "point"'),
+        (Ball(), olo.streams.Regression(2, batch=2), Dynamic(), "one example with one score"),
+    ],
+)
+def test_what_cannot_be_measured_is_refused(domain, stream, recorder, message):
+    with pytest.raises(olo.InputError, match=message):
+        olo.sweep(olo.Game(FTRL(domain=domain), stream, "none"), rounds=10**5, record=[recorder])
