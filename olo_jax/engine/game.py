@@ -111,7 +111,8 @@ class Game(Component):
 
 
 def problem_of(stream: Adversary, rounds: int) -> Problem:
-    return Problem(stream.dim, rounds, *_example_round.eval_shape(stream), stream.adaptive)
+    context, cost = _example_round.eval_shape(stream)
+    return Problem(stream.dim, rounds, context, cost, stream.adaptive)
 
 
 def quadratic_shape(cost: Cost) -> Quadratic | None:

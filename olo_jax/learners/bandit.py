@@ -83,7 +83,7 @@ class Bandit(Learner[BanditState], Generic[Beliefs]):
     def guarantee(self, state: BanditState, comparator: Array) -> Guarantee | None:
         if (own := self.expected_regret(state.beliefs, comparator)) is None:
             return None
-        checks = {
+        checks: dict[str, Array | bool] = {
             # The best arm in hindsight then depends on the pulls, and the bound is for a fixed one.
             "the opponent adapts to the learner": not self.adaptive,
             "a loss lay outside [0, 1]": state.fair,

@@ -47,7 +47,8 @@ class Exp3(Bandit[Exp3Beliefs], kind="exp3"):
     def _hedge(self, arms: int) -> Hedge:
         if self.step_size is not None:
             return Hedge(self.step_size)
-        return Hedge(math.sqrt(2 * math.log(arms) / (known_horizon(self, self.horizon) * arms)))
+        rounds = known_horizon(self, self.horizon)
+        return Hedge(schedules.Constant(math.sqrt(2 * math.log(arms) / (rounds * arms))))
 
     def first_beliefs(self, prior: Array) -> Exp3Beliefs:
         return Exp3Beliefs(self._hedge(prior.size).init(prior), Total.zero(prior.dtype))
