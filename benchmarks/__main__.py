@@ -1,25 +1,33 @@
-"""`python -m benchmarks [NAME ...]` prints a Markdown table. Each name is a module here."""
+"""Runs benchmarks and prints their tables. Each is a module here, with `workloads()` to race or a
+`table_of_figures()` of its own, and has its place in docs/performance.md."""
 
 import argparse
 import importlib
-import pkgutil
+import re
+from pathlib import Path
 
-import benchmarks
-from benchmarks.timing import race
+from benchmarks.timing import HEADINGS, markdown, race
 
-names = [
-    m.name
-    for m in pkgutil.iter_modules(benchmarks.__path__)
-    if m.name not in ("__main__", "timing")
-]
-parser = argparse.ArgumentParser(description=__doc__)
+PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
+PLACE = r"(?s)(<!-- benchmarks\.{} -->\n).*?(<!-- end -->)"
+
+names = re.findall(r"<!-- benchmarks\.(\w+) -->", PAGE.read_text(encoding="utf-8"))
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(names))
-parser.add_argument("--repeats", type=int, default=7)
+parser.add_argument("--repeats", type=int, default=5)
+parser.add_argument("--write", action="store_true", help="put the tables into the page")
 arguments = parser.parse_args()
 
-print("| Workload | Contestant | Warm, s | Million steps/s | Time / ours | First call, s |")
-print("|---" * 6 + "|")
 for name in arguments.names or names:
-    for workload in importlib.import_module(f"benchmarks.{name}").workloads():
-        for row in race(workload, arguments.repeats):
-            print(f"| {' | '.join(row)} |", flush=True)
+    module = importlib.import_module(f"benchmarks.{name}")
+    if hasattr(module, "table_of_figures"):
+        rows = module.table_of_figures()
+    else:
+        races = (race(workload, arguments.repeats) for workload in module.workloads())
+        rows = [HEADINGS, *(row for rows in races for row in rows)]
+    if len(rows) > 1:
+        print(markdown(rows), end="\n\n", flush=True)
+        if arguments.write:
+            page = PAGE.read_text(encoding="utf-8")
+            page = re.sub(PLACE.format(name), rf"\1\n{markdown(rows)}\n\n\2", page)
+            PAGE.write_text(page, encoding="utf-8")

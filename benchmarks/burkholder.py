@@ -10,10 +10,11 @@ import jax.numpy as jnp
 import numpy as np
 
 import olo_jax as olo
+from benchmarks.ball import Sweep
 from benchmarks.timing import Workload
-from benchmarks.w1 import CHECKPOINTS, DIM, ROUNDS, SEEDS
 from olo_jax.core.adversary import seed_keys
 
+DIM, SEEDS, ROUNDS, CHECKPOINTS = Sweep.dim, Sweep.seeds, Sweep.rounds, Sweep().checkpoints
 RADII = np.geomspace(0.1, 10, 64)
 LIPSCHITZ = np.geomspace(10, 100, 64)  # The gradients' norms are about 4.
 

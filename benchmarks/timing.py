@@ -1,10 +1,36 @@
 """Times the contestants of a workload side by side."""
 
+import contextlib
+import ctypes
 import dataclasses
+import gc
+import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
+import psutil
+
+HEADINGS = [
+    "Workload",
+    "Contestant",
+    "Warm, s",
+    "Million steps/s",
+    "Time / ours",
+    "Compile, s",
+    "Memory, MiB",
+]
+
+
+class OneRun(NamedTuple):
+    """A contestant that is too slow for the whole job, and does the run at `index`."""
+
+    run: Callable[[], float]
+    index: Any
+
+    def __call__(self) -> float:
+        return self.run()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -13,32 +39,70 @@ class Workload:
 
     title: str
     steps: int | None  # None where it is not known in advance.
-    contestants: Mapping[str, Callable[[], np.ndarray]]
+    contestants: Mapping[str, Callable[[], Any]]
     # The largest difference between results that counts as the same, relative to their size.
     tolerance: float = 1e-4
+    most_repeats: int = 100
 
 
 def race(workload: Workload, repeats: int) -> list[list[str]]:
     """A table row for each contestant. Turns alternate, so that noise hits all alike."""
     seconds: dict[str, list[float]] = {name: [] for name in workload.contestants}
-    results = {}
-    for _ in range(1 + repeats):
+    results, memory = {}, {}
+    for turn in range(1 + min(repeats, workload.most_repeats)):
         for name, contestant in workload.contestants.items():
-            time.sleep(0.3)  # JAX frees the last contestant's memory in the background.
-            began = time.perf_counter()
-            results[name] = np.asarray(contestant())
-            seconds[name].append(time.perf_counter() - began)
+            time.sleep(0.2)  # The last contestant's threads may still be spinning, or freeing.
+            with memory_growth() if turn == 0 else contextlib.nullcontext() as growth:
+                began = time.perf_counter()
+                results[name] = np.asarray(contestant())
+                seconds[name].append(time.perf_counter() - began)
+            memory.setdefault(name, growth)
 
-    ours = next(iter(results))
-    rows = []
-    for name, (first, *warm) in seconds.items():
-        difference = np.abs(results[name] - results[ours]).max() / np.abs(results[ours]).max()
-        if not difference <= workload.tolerance:
+    ours, rows = next(iter(results)), []
+    for name, contestant in workload.contestants.items():
+        expected = results[ours][getattr(contestant, "index", ...)]
+        difference = np.abs(results[name].reshape(expected.shape) - expected).max()
+        if not difference <= workload.tolerance * np.abs(expected).max():
             raise AssertionError(
-                f"{workload.title}: {name} differs from {ours} by {difference:.1e}"
+                f"{workload.title}: {name} differs from {ours} by {difference:.1e}, "
+                f"where values reach {np.abs(expected).max():.1e}"
             )
-        ratio = np.median(np.divide(warm, seconds[ours][1:]))
-        typical = np.median(warm)
-        rate = "" if workload.steps is None else f"{workload.steps / typical / 1e6:.3g}"
-        rows.append([workload.title, name, f"{typical:.3g}", rate, f"{ratio:.2f}", f"{first:.1f}"])
+        (first, *warm), share = seconds[name], expected.size / results[ours].size
+        typical, ratio = np.median(warm), np.median(np.divide(warm, seconds[ours][1:])) / share
+        rate = "" if workload.steps is None else figure(workload.steps * share / typical / 1e6)
+        costs = [f"{max(first - typical, 0):.1f}", f"{memory[name][0] / 2**20:.0f}"]
+        title = workload.title * (name == ours)
+        rows.append([title, name, figure(typical), rate, figure(ratio), *costs])
     return rows
+
+
+def figure(value: float) -> str:
+    return f"{float(f'{value:.3g}'):,g}"
+
+
+@contextlib.contextmanager
+def memory_growth() -> Iterator[list[int]]:
+    """Yields a list that ends up holding how far resident memory rose, in bytes."""
+    gc.collect()
+    with contextlib.suppress(AttributeError):  # Memory that glibc kept would hide the growth.
+        ctypes.CDLL(None).malloc_trim(0)
+    process, done, growth = psutil.Process(), threading.Event(), [0]
+    before = process.memory_info().rss
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            growth[0] = max(growth[0], process.memory_info().rss - before)
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        yield growth
+    finally:
+        done.set()
+        watcher.join()
+
+
+def markdown(rows: list[list[str]]) -> str:
+    """The first row holds the headings."""
+    head, *body = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([head, "|---" * len(rows[0]) + "|", *body])

@@ -8,40 +8,52 @@ import numpy as np
 import optax
 
 import olo_jax as olo
+from benchmarks.ball import LEARNER, Sweep
+from benchmarks.orders import our_orders
+from benchmarks.peers import with_c, with_numba, with_numpy
 from benchmarks.timing import Workload
-from olo_jax.core.adversary import seed_keys
 
-DIM, SEEDS, ROUNDS = 16, 64, 10_000
-SCALES = np.geomspace(1e-3, 10, 64)
-CHECKPOINTS = np.unique(np.rint(np.geomspace(1, ROUNDS, 64)).astype(int))
+W1 = Sweep()
 
 
-def ours():
-    learner = olo.learners.OGD(olo.schedules.Power(), olo.domains.Ball())
-    game = olo.Game(learner, olo.streams.Linear(dim=DIM, mean=0.1))
-    axes = {"learner.step_size.scale": SCALES}
-    return olo.sweep(game, axes, seeds=SEEDS, rounds=ROUNDS, checkpoints=CHECKPOINTS).regret.values
+def gradients(rounds, dim):
+    return np.random.default_rng(0).normal(0.1, 1, (rounds, dim)).astype(np.float32)
+
+
+def ours(stream, scales, seeds):
+    game, axes = olo.Game(LEARNER, stream, "none"), {"learner.step_size.scale": scales}
+    return olo.sweep(game, axes, seeds=seeds, checkpoints=1).loss.values[..., -1]
 
 
 @jax.jit
-@functools.partial(jax.vmap, in_axes=(0, None))
-@functools.partial(jax.vmap, in_axes=(None, 0))
-def plain(scale, seed):
-    """The usual script. It draws from our generator, so that the results can be compared."""
-    optimizer, key = optax.sgd(lambda count: scale / jnp.sqrt(count + 1.0)), seed_keys(seed)[1]
+@functools.partial(jax.vmap, in_axes=(None, None, 0))
+@functools.partial(jax.vmap, in_axes=(None, 0, None))
+def plain(table, order, scale):
+    optimizer = optax.sgd(lambda count: scale / jnp.sqrt(count + 1.0))
 
-    def step(carry, t):
-        point, state, total = carry
-        grad = 0.1 + jax.random.normal(jax.random.fold_in(key, t), (DIM,))
-        update, state = optimizer.update(grad, state)
+    def step(carry, row):
+        point, state = carry
+        update, state = optimizer.update(table[row], state)
         moved = optax.projections.projection_l2_ball(optax.apply_updates(point, update))
-        return (moved, state, total + grad), (grad @ point, jnp.linalg.norm(total + grad))
+        return (moved, state), table[row] @ point
 
-    zero = jnp.zeros(DIM)
-    _, (losses, best) = jax.lax.scan(step, (zero, optimizer.init(zero), zero), jnp.arange(ROUNDS))
-    return (jnp.cumsum(losses) + best)[CHECKPOINTS - 1]
+    zero = jnp.zeros(table.shape[1])
+    return jax.lax.scan(step, (zero, optimizer.init(zero)), order)[1].sum()
 
 
 def workloads():
-    contestants = {"olo": ours, "plain JAX": lambda: plain(SCALES, np.arange(SEEDS))}
-    yield Workload("W1", SEEDS * len(SCALES) * ROUNDS, contestants)
+    yield W1.workload("W1, random numbers included")
+
+    table, scales = gradients(W1.rounds, W1.dim), W1.scales.astype(np.float32)
+    stream = olo.streams.LinearCosts(table, shuffle=True)
+    peers = {
+        "plain JAX": plain,
+        "NumPy": with_numpy.ball,
+        "numba": with_numba.ball,
+        "numba, tuned": with_numba.ball_in_lanes,
+        "C": with_c.ball,
+    }
+    inputs = table, our_orders(W1.rounds, W1.seeds), scales
+    contestants = {"olo": functools.partial(ours, stream, scales, W1.seeds)}
+    contestants |= {name: functools.partial(peer, *inputs) for name, peer in peers.items()}
+    yield Workload("W1, stream supplied", W1.steps, contestants)

@@ -8,7 +8,8 @@ import numpy as np
 import optax
 
 import olo_jax as olo
-from benchmarks.timing import Workload
+from benchmarks.orders import our_orders
+from benchmarks.timing import OneRun, Workload
 
 ROWS, DIM, SEEDS = 20_000, 32, 8
 SCALES, POWERS = np.geomspace(1e-3, 1, 64), np.array([0, 0.25, 0.5, 0.75])
@@ -48,19 +49,27 @@ def plain(factory, features, labels, orders):
     return losses.T.reshape(len(SCALES), len(POWERS), SEEDS)
 
 
-def our_orders(rows, seeds):
-    """The order in which each seed meets the rows, so that the results can be compared."""
-    numbers = olo.streams.LinearCosts(np.arange(rows), shuffle=True)
+def others(features, labels, orders, adam):
+    from benchmarks.peers import with_c, with_libraries, with_numba, with_numpy
 
-    def order(seed):
-        return jax.vmap(lambda t: numbers.for_seed(seed).drawn(seed, t)[1].slope[0])(
-            jnp.arange(rows)
-        )
+    settings = (x.ravel().astype(np.float32) for x in np.meshgrid(SCALES, POWERS, indexing="ij"))
+    inputs = features * labels[:, None], orders, *settings, adam
+    sweeps = {
+        "NumPy": with_numpy.logistic,
+        "numba": with_numba.logistic,
+        "numba, tuned": with_numba.logistic_in_lanes,
+        "C": with_c.logistic,
+    }
+    index = (40, 0, 0)  # A constant step, since Vowpal Wabbit counts the rounds from 2.
+    one = features[orders[0]], labels[orders[0]], SCALES[index[0]], POWERS[index[1]]
+    contestants = {name: functools.partial(sweep, *inputs) for name, sweep in sweeps.items()}
+    contestants["river, one run"] = OneRun(with_libraries.in_river(*one, adam), index)
+    if not adam:
+        contestants["Vowpal Wabbit, one run"] = OneRun(with_libraries.in_vowpal_wabbit(*one), index)
+    return contestants
 
-    return jax.vmap(order)(jnp.arange(seeds)).astype(int)
 
-
-def workloads():
+def workloads(peers=True):
     features, labels = table()
     stream = olo.streams.Examples(features, labels, loss="logistic", shuffle=True)
     orders = our_orders(ROWS, SEEDS)
@@ -72,4 +81,6 @@ def workloads():
             "olo": functools.partial(ours, learner, stream),
             "plain JAX": functools.partial(plain, factory, features, labels, orders),
         }
+        if peers:
+            contestants |= others(features, labels, orders, adam=name == "Adam")
         yield Workload(f"W2, {name}", ROWS * len(SCALES) * len(POWERS) * SEEDS, contestants)

@@ -8,8 +8,8 @@ import numpy as np
 import optax
 
 import olo_jax as olo
+from benchmarks.orders import our_orders
 from benchmarks.timing import Workload
-from benchmarks.w2 import our_orders
 
 EXPERTS, SEEDS, ROUNDS = 64, 4, 1600
 SCALES = np.geomspace(1e-2, 10, 64)
