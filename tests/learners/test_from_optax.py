@@ -23,6 +23,12 @@ PARABOLA = Quadratic(jnp.array([-3.0, 1.0]), 1.0, 5.0)  # |w - (3, -1)|^2 / 2
 TINY = olo.streams.Custom(lambda w, _: ((w - 3) ** 2).sum(), lambda key, t: None, dim=2)
 
 
+@pytest.fixture(autouse=True)
+def _compile_quickly():
+    with unoptimized():
+        yield
+
+
 def iterates(learner, axes=None):
     game = olo.Game(learner, olo.streams.LinearCosts(GRADS), "none")
     return olo.sweep(game, axes, checkpoints="all", record=["iterates"]).iterate.squeeze("seed")
@@ -73,7 +79,8 @@ def test_a_config_has_numeric_static_and_schedule_axes(write):
         hyper.safeguard_warmup = [true, false]
     """
     plan = read_experiment(write(config)).plans["optax"]
-    assert {axis.path.removeprefix("learner.hyper."): axis.static for axis in plan.axes} == {
+    axes = [axis for dimension in plan.dimensions for axis in dimension.axes]
+    assert {axis.path.removeprefix("learner.hyper."): axis.static for axis in axes} == {
         "learning_rate.scale": False,
         "weight_decay": False,
         "safeguard_warmup": True,
@@ -146,7 +153,7 @@ def test_every_optimizer_runs_in_a_sweep_or_is_refused(name):
     swept = [key for key, value in learner.hyper.with_defaults().items() if type(value) is float]
     axes = {f"learner.hyper.{key}": [learner.hyper.with_defaults()[key]] for key in swept}
     game = olo.Game(learner, TINY, "none")
-    with unoptimized(), mock.patch("olo_jax.engine.native.can_compile", return_value=False):
+    with mock.patch("olo_jax.engine.native.can_compile", return_value=False):
         result = olo.sweep(game, axes, rounds=4, checkpoints="all", layout="stacked")
     first, *_, last = np.diff(result.loss.values.ravel(), prepend=0)
     assert last < first

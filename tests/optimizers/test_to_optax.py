@@ -84,7 +84,8 @@ def test_every_learner_plays_as_in_a_game_of_gradients_or_is_refused_by_both(nam
         return played, jax.lax.scan(play, game.learner.init(start, key), GRADS)[1]
 
     played, expected = both()
-    # Round 1 is the caller's: a bandit would have drawn an arm.
+    assert np.ptp(expected, axis=0).any()
+    # The first play is the caller's, where a bandit would have drawn an arm.
     np.testing.assert_allclose(played[1:], expected[1:], atol=3e-6)
 
 
@@ -165,6 +166,11 @@ def test_a_parameter_free_learner_moves_in_bfloat16(optimizer):
     reached = jax.jit(lambda x: train(optimizer, x, 5000, lambda x: x - 3))(jnp.bfloat16(1))
     assert reached.dtype == jnp.bfloat16
     assert float(reached) == pytest.approx(3, abs=0.1)
+
+
+def test_injected_numbers_may_be_bfloat16_like_the_parameters():
+    optimizer, one = optax.inject_hyperparams(optimizers.ogd)(0.5), jnp.ones(2, jnp.bfloat16)
+    assert optimizer.update(one, optimizer.init(one))[0].tolist() == [-0.5, -0.5]
 
 
 def test_moves_too_small_for_bfloat16_add_up():
