@@ -74,6 +74,14 @@ def trial(request):
     return Trial(request.param)
 
 
+@pytest.fixture
+def quick_compiler():
+    """The runs that the tuned one is compared with are short, so their code need not be fast."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @jax.jit
 def contains(domain, points):
     return jax.vmap(domain.contains)(points)
@@ -94,7 +102,9 @@ def test_every_adversary_is_an_opponent():
     assert wanted <= {make(3).kind for make in MEMBERS.values()}
 
 
-def test_a_tuned_cell_equals_the_plain_single_run_and_new_values_do_not_trace(trial):
+def test_a_tuned_cell_equals_the_plain_single_run_and_new_values_do_not_trace(
+    trial, quick_compiler
+):
     first = trial.sweep(trial.game_at(0), {}, [SEED], "plain")
     traced = AssertionError("a new value traced the learner again")
     with mock.patch.object(type(trial.case.learner), "update", side_effect=traced):
@@ -109,7 +119,7 @@ def test_a_tuned_cell_equals_the_plain_single_run_and_new_values_do_not_trace(tr
         assert trial.swept.attrs["layout"] == "lanes+native"
 
 
-def test_eager_equals_jit_even_when_pickled_between_rounds(trial):
+def test_eager_equals_jit_even_when_pickled_between_rounds(trial, quick_compiler):
     game, state, memory = trial.by_hand(jnp.float32)
     played = []
     for t in range(EAGER_ROUNDS):

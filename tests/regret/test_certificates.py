@@ -10,7 +10,7 @@ import olo_jax as olo
 from olo_jax.core.numerics import cast
 from olo_jax.domains import Ball, Box, L1Ball, NuclearBall, Simplex, Unconstrained
 from olo_jax.engine.game import problem_of
-from olo_jax.regret import best_by_replay
+from olo_jax.regret import best_by_replay, best_for_quadratic
 from olo_jax.regret.certificates import Probe, convexity_floor
 from olo_jax.streams import Examples
 
@@ -111,6 +111,15 @@ def test_features_too_alike_to_solve_get_no_false_certificate():
         best = best_of(stream, Unconstrained(), [50])
         assert best.loss[0] - best.gap[0] < 1e-8, difference
     assert best_of(stream.replace(features=np.c_[x, x]), Unconstrained(), [50]).gap[0] < 1e-9
+
+
+def test_least_squares_that_were_summed_in_float32_are_certified():
+    rng = np.random.default_rng(0)
+    solve = jax.jit(lambda total: best_for_quadratic(total, Ball(3.0)))
+    for x in rng.normal(size=(20, 3)).astype(np.float32):  # 50 rounds of x, with the label 0.5.
+        total = cast(olo.costs.Quadratic(-25 * x, 50 * np.outer(x, x), 6.25), np.float64)
+        best = solve(total)
+        assert abs(best.loss) + best.gap < 1e-5
 
 
 def test_a_floor_from_far_away_allows_for_rounding():

@@ -5,6 +5,7 @@ from matplotlib import pyplot
 import olo_jax as olo
 from olo_jax import report
 from olo_jax.report.figures import save_figures
+from olo_jax.report.terminal import print_summary
 from tests.report.results import DIM, ROUNDS, STEP, dataset, spoiled, tree, with_risks, zipped
 
 ROOT = np.sqrt(ROUNDS)
@@ -79,6 +80,18 @@ def test_each_swept_number_and_recorded_risk_gets_a_file(tmp_path):
     names = ["regret", "regret_by_step_size.scale", "risk", "held_out_risk"]
     assert save_figures(results, tmp_path) == [tmp_path / f"{name}.png" for name in names]
     assert all(file.read_bytes().startswith(b"\x89PNG") for file in tmp_path.iterdir())
+
+
+def test_a_changing_regret_and_the_comparators_norm_get_their_figures(tmp_path, capsys):
+    results = dataset(steps=[1.0]).rename({DIM: "comparator.radius"})
+    results = results.assign(dynamic_regret=2 * results.regret, path_length=0 * results.regret + 7)
+    names = [file.stem for file in save_figures(results, tmp_path)]
+    assert names == ["regret", "regret_by_comparator.radius", "dynamic_regret"]
+    ax = report.plot_changing(results)
+    assert ax.get_ylabel() == "dynamic regret"
+    np.testing.assert_allclose(ax.lines[0].get_ydata(), 10 * ROOT)
+    print_summary(results)
+    assert "path length" in capsys.readouterr().out.partition("Dynamic regret:")[2]
 
 
 def test_a_partly_finished_sweep_is_drawn_from_the_seeds_that_finished():
