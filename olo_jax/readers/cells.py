@@ -4,6 +4,7 @@ import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -90,7 +91,9 @@ def typed(
 
 
 def as_frame(columns: Mapping[str, Any]) -> pd.DataFrame:
-    return pa.table(columns).to_pandas(types_mapper={pa.bool_(): pd.BooleanDtype()}.get)
+    flags = {pa.bool_(): pd.BooleanDtype()}
+    # Columns that stay apart need no copy, but thousands of them are slow to select.
+    return pa.table(columns).to_pandas(types_mapper=flags.get, split_blocks=len(columns) < 1000)
 
 
 def _without(gaps: list[str], text: Any) -> Any:
@@ -131,7 +134,7 @@ def _as_numbers(cells: Any, mark: str) -> Any:
 
 
 def too_long_for_floats(numbers: Any) -> bool:
-    return 2**53 <= (pc.max(numbers).as_py() or 0) < 2**63
+    return 2**53 <= np.fmax.reduce(numbers.to_numpy(zero_copy_only=False), initial=0) < 2**63
 
 
 def _flags_or_words(text: Any) -> Any:

@@ -12,6 +12,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from olo_jax.core import limits
 from olo_jax.errors import InputError
 
@@ -51,12 +53,16 @@ def stamp_of(path: Path) -> tuple[int, ...]:
     return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def unpacked(path: Path) -> bytes:
-    """The first bytes tell the compression, whatever the file is called."""
+def start_of(path: Path, count: int) -> bytes:
     with refusing_damage("a file"), path.open("rb") as file:
         limits.FILE_BYTES.check(path.stat().st_size)
-        start = file.read(8)
-        file.seek(0)
+        return file.read(count)
+
+
+def unpacked(path: Path) -> bytes:
+    """The first bytes tell the compression, whatever the file is called."""
+    start = start_of(path, 8)
+    with refusing_damage("a file"), path.open("rb") as file:
         unpack = next((f for magic, f in _UNPACKERS.items() if start.startswith(magic)), None)
         if unpack is None:
             return file.read()
@@ -67,6 +73,14 @@ def unpacked(path: Path) -> bytes:
             limits.FILE_BYTES.check(stream.seek(limits.FILE_BYTES.most + 1))
             stream.seek(0)
             return stream.read()
+
+
+def count_lines(path: Path) -> int:
+    count, last = 0, b"\n"
+    with path.open("rb") as file:
+        while block := file.read(2**18):
+            count, last = count + np.count_nonzero(np.frombuffer(block, np.uint8) == 10), block
+    return int(count) + (not last.endswith(b"\n"))
 
 
 def zip_members(content: bytes) -> list[str]:

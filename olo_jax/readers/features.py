@@ -1,5 +1,6 @@
 """Features and labels from a sheet. A held-out sheet is read as the training sheet was."""
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from olo_jax.errors import InputError
 from olo_jax.readers.cells import kind_of
 from olo_jax.readers.gaps import mend_for, mended, without_gappy_rows
 from olo_jax.readers.sheet import Sheet, listed
-from olo_jax.streams.labels import about_case
+from olo_jax.streams.labels import about_spelling
 
 
 class Extract(NamedTuple):
@@ -105,7 +106,7 @@ class Columns:
             self._categories[name] = pd.Index(column.unique()).sort_values()
             spelled = list(map(_spelled, self._categories[name]))
             remarks.append(f"column {name!r} is one-hot, in the order {listed(spelled)}")
-            remarks += about_case(f"column {name!r}", spelled)
+            remarks += about_spelling(f"column {name!r}", spelled)
         limits.CELLS.check(len(column) * sum(map(len, self._categories.values())))
         known = pd.Index(map(_spelled, self._categories[name]))
         codes = known.get_indexer(column.map(_spelled))
@@ -116,8 +117,10 @@ class Columns:
 
 
 def _mostly_words(column: pd.Series) -> bool:
-    """If not, it is a column of numbers with a slip in it."""
-    kinds = [kind_of(cell) for cell in column.dropna().head(1000)]
+    """If not, it is a column of numbers, with a slip in it or a unit after each."""
+    cells = list(column.dropna().head(1000))
+    unit = re.sub(r"(?s)^.*\d", "", cells[0]) if cells else ""
+    kinds = [kind_of(cell.removesuffix(unit)) for cell in cells]
     return 2 * kinds.count("number") < len(kinds)
 
 

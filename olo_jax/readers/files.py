@@ -10,13 +10,21 @@ from typing import Any
 from olo_jax.core.fields import InMemory
 from olo_jax.errors import InputError
 from olo_jax.readers import arrays
-from olo_jax.readers.content import decoded, refusing_damage, stamp_of, unpacked, zip_members
-from olo_jax.readers.delimited import read_delimited
+from olo_jax.readers.content import (
+    decoded,
+    refusing_damage,
+    stamp_of,
+    start_of,
+    unpacked,
+    zip_members,
+)
+from olo_jax.readers.delimited import read_delimited, read_if_clean
 from olo_jax.readers.libsvm import SparseSheet, is_libsvm, read_libsvm
 from olo_jax.readers.reading import Reading
 from olo_jax.readers.sheet import Sheet, listed
 from olo_jax.readers.workbooks import read_workbook
 
+_LARGE = 2**20
 _SAVE_AS = "Save it as CSV, .xlsx, Parquet or .npz."
 _REFUSED = {
     rb"\x80[\x02-\x05]": arrays.NO_PICKLES,
@@ -45,7 +53,19 @@ def read_sheet(source: Path | InMemory, reading: Reading) -> Sheet:
 # A sweep over a stream's keys constructs it many times.
 @functools.lru_cache(maxsize=2)
 def _read_file(path: Path, stamp: Any, keys: tuple[tuple[str, Any], ...]) -> Sheet | SparseSheet:
-    content, reading = unpacked(path), Reading(**dict(keys))
+    reading = Reading(**dict(keys))
+    return _read_large_and_clean(path, reading) or _read_content(unpacked(path), reading)
+
+
+def _read_large_and_clean(path: Path, reading: Reading) -> Sheet | None:
+    start = start_of(path, _LARGE)
+    if len(start) < _LARGE or reading.encoding or b"\0" in start:
+        return None
+    text, guessed = decoded(start[: start.rfind(b"\n") + 1])
+    return None if guessed or is_libsvm(text) else read_if_clean(path, text, reading)
+
+
+def _read_content(content: bytes, reading: Reading) -> Sheet | SparseSheet:
     if content.startswith(b"PK\x03\x04"):
         members = zip_members(content)
         if any(name.endswith(".npy") for name in members):

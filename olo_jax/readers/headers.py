@@ -9,7 +9,7 @@ from olo_jax.errors import InputError
 from olo_jax.readers.separators import VALUES, Row, usual_width
 from olo_jax.readers.sheet import distinct, loosely, numbered
 
-_TOTALS = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
+TOTALS = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 
 
 class Parts(NamedTuple):
@@ -70,7 +70,7 @@ class Shape:
     def total_in(self, row: Row) -> str | None:
         """The word that calls a row the total."""
         word = next(filter(None, row.cells))
-        return word if _TOTALS.fullmatch(word) and "number" in row.kinds else None
+        return word if TOTALS.fullmatch(word) and "number" in row.kinds else None
 
     def _met(self, row: Row) -> Counter[str]:
         """The kinds of cell that a row has where values are usual."""
@@ -103,19 +103,21 @@ class Shape:
                 break
             top -= 1
         end = top + 1
-        while end < first and self._is_wordy(rows[end]) and not self._is_spoilt(rows[end]):
+        while end < first and self._is_subheading(rows[end]):
             end += 1
         return top, end
 
-    def _is_spoilt(self, row: Row) -> bool:
-        """Whether a wordy row under the names is data after all, with a slip in its numbers."""
+    def _is_subheading(self, row: Row) -> bool:
+        """Whether a row under the names holds units or a rule, and not data with a slip in it."""
+        if not self._is_wordy(row):
+            return self.fits(row.cells) and not "".join(row.cells).strip("-")
         words = [column for column in row.filled if column not in self._kinds]
         if any(
             row.cells[column] == other.cells[column] for column in words for other in self._sure
         ):
-            return True
+            return False
         numbers = [row.cells[column] for column, kind in self._kinds.items() if kind == "number"]
-        return bool(numbers) and all(re.search(r"(?<![^\W\d_])\d", cell) for cell in numbers)
+        return not numbers or not all(re.search(r"(?<![^\W\d_])\d", cell) for cell in numbers)
 
     def _without_plain_names(
         self, rows: list[Row], first: int, separator: str

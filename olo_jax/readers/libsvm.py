@@ -66,7 +66,7 @@ class SparseSheet:
 
 
 def is_libsvm(text: str) -> bool:
-    lines = (line.partition("#")[0].strip() for line in text[: 2**20].split("\n"))
+    lines = (line[0].partition("#")[0].strip() for line in re.finditer(".+", text[: 2**20]))
     telling = (line for line in lines if line and not re.fullmatch(_LABEL, line))
     votes = [bool(_START.match(line)) for line in itertools.islice(telling, 20)]
     return bool(votes) and 2 * sum(votes) >= len(votes)

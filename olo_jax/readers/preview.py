@@ -13,11 +13,10 @@ from olo_jax.readers.files import read_any
 from olo_jax.readers.libsvm import SparseSheet
 from olo_jax.readers.prices import closing_prices
 from olo_jax.readers.reading import Reading
-from olo_jax.readers.sheet import Sheet, counted
+from olo_jax.readers.sheet import DATES, Sheet, counted
 from olo_jax.streams.labels import encode_labels
 
 _MOST_COLUMNS, _MOST_ENTRIES, _MOST_SYMBOLS, _MOST_FLAWS = 10, 8, 24, 10
-_KINDS = {"O": "text", "M": "date", "b": "flag"}
 
 
 class Preview(NamedTuple):
@@ -45,7 +44,7 @@ def preview(
             f"{frame.shape[1] - _MOST_COLUMNS} columns before the last two are not shown"
         )
     columns = {
-        str(name): [f"({_KINDS.get(column.dtype.kind, 'number')})", *map(_spelled, column)]
+        str(name): [f"({_kind(sheet, str(name))})", *map(_spelled, column)]
         for name, column in shown.items()
     }
     size = f"{counted(len(frame), 'row')}, {counted(frame.shape[1], 'column')}"
@@ -99,6 +98,10 @@ def _about_labels(labels: np.ndarray) -> list[str]:
         with contextlib.suppress(InputError):
             return list(encode_labels(distinct, loss)[1])
     return []
+
+
+def _kind(sheet: Sheet, name: str) -> str:
+    return "date" if sheet.aside.get(name) == DATES else "text" if sheet.is_text(name) else "number"
 
 
 def _spelled(cell: Any) -> str:

@@ -16,7 +16,7 @@ from olo_jax.readers.gaps import without_gappy_rows
 from olo_jax.readers.reading import Reading
 from olo_jax.readers.sheet import Sheet, listed
 from olo_jax.readers.streams import COLUMN, about
-from olo_jax.streams.labels import encode_labels
+from olo_jax.streams.labels import about_spelling, encode_labels
 from olo_jax.streams.replay import Replay
 
 _MOST_ENTRIES = 2**24
@@ -58,6 +58,8 @@ class Ratings(Replay, Reading, kind="ratings"):
                     f"rows or columns: at most {_MOST_ENTRIES} entries fit."
                 )
             labels, about_labels = self._labels(sheet, value)
+        for name in filter(sheet.is_text, (row, column)):
+            sheet = sheet.changed(*about_spelling(f"column {name!r}", sheet.frame[name].unique()))
         self._fill(shape=(height, width))
         matrix = f"a {height} by {width} matrix: rows {row!r}, columns {column!r}, values {value!r}"
         remarks = (*about(self.path, sheet.remarks), matrix, *about_labels)

@@ -75,7 +75,8 @@ class Sheet:
     def column(self, name: str, mend: str = "Mend it.") -> pd.Series:
         """A column without gaps."""
         column = self.frame[name]
-        if (gaps := column.isna() | column.isin([np.inf, -np.inf])).any():
+        infinite = np.isinf(column) if column.dtype.kind == "f" else False
+        if (gaps := column.isna() | infinite).any():
             self._refuse_gap(int(gaps.argmax()), name, mend)
         return column
 
@@ -100,7 +101,11 @@ class Sheet:
                     f"{self.place(position, name)}: {str(cells.iloc[position])[:40]!r} is not a "
                     "number. Mend it, or leave the column out with `columns` or `drop`."
                 )
-        return np.ascontiguousarray(chosen.to_numpy(np.float64, na_value=np.nan))
+        # A frame holds columns and streams read rows. In blocks, the transposing stays in cache.
+        values, step = np.empty(chosen.shape), max(2**18 // len(names), 2048)
+        for start in range(0, len(values), step):
+            values[start : start + step] = chosen.iloc[start : start + step].to_numpy(np.float64)
+        return values
 
     def _refuse_gap(self, position: int, name: str, mend: str) -> None:
         what = "missing" if pd.isna(self.frame[name].iloc[position]) else "infinite"

@@ -43,7 +43,7 @@ class ReplayedBatches(Replay):
                 "Both parts need at least one."
             )
         # NumPy promises that this generator never changes, so neither does the split.
-        chosen = np.random.RandomState(0).permutation(own) < count
+        chosen = np.random.RandomState(0).permutation(own) < count if count else np.zeros(own, bool)
         return np.concatenate([chosen, np.ones(appended, bool)])
 
     def hold_out(self, rows: Any, held: np.ndarray) -> Any:

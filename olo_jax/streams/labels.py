@@ -1,6 +1,8 @@
 """Labels as users write them, turned into what a loss takes."""
 
 import contextlib
+import unicodedata
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -25,8 +27,8 @@ def encode_labels(
     if positive is not None and wanted == "classes":
         raise InputError(f"the {loss} loss has no positive class. Leave out `positive`.")
     if positive is None and numeric:
-        signs = labels.dtype != bool and np.isin(labels, [-1, 1]).all()
-        if wanted == "numbers" or (wanted == "signs" and signs):
+        signed = wanted == "signs" and labels.dtype != bool
+        if wanted == "numbers" or (signed and np.isin(labels, [-1, 1]).all()):
             return labels.astype(np.float64), ()
 
     classes, index = np.unique(labels, return_inverse=True)
@@ -47,16 +49,21 @@ def encode_labels(
         )
     limits.CELLS.check(len(index) * len(classes))
     remark = f"labels: {len(classes)} classes, in the order {_shown(names)}"
-    return np.eye(len(classes))[index], (remark, *about_case("labels", names))
+    return np.eye(len(classes))[index], (remark, *about_spelling("labels", names))
 
 
-def about_case(what: str, names: list[str]) -> tuple[str, ...]:
+def about_spelling(what: str, names: Iterable[str]) -> tuple[str, ...]:
     """A remark if some classes may be one. They may also be two, as the letters a and A are."""
     first: dict[str, str] = {}
     for name in names:
-        if (other := first.setdefault(name.casefold(), name)) != name:
-            return (f"{what}: {other} and {name} differ only in case, and are kept apart",)
+        if (other := first.setdefault(_folded(name), name)) != name:
+            return (f"{what}: {other} and {name} look alike, but are kept apart",)
     return ()
+
+
+def _folded(name: str) -> str:
+    """The same for `Yes` and `yes.`."""
+    return unicodedata.normalize("NFKC", name).casefold().rstrip(".")
 
 
 def _numbers_or_text(labels: Any) -> np.ndarray:
@@ -74,7 +81,7 @@ def _numbers_or_text(labels: Any) -> np.ndarray:
 def _signs(
     names: list[str], index: np.ndarray, loss: str, numeric: bool
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    keys = names if len(names) == 2 else [name.casefold() for name in names]
+    keys = names if len(names) == 2 else list(map(_folded, names))
     pair = list(dict.fromkeys(keys))
     if len(pair) != 2:
         raise InputError(
@@ -91,7 +98,7 @@ def _signs(
 def _one_against_rest(
     names: list[str], index: np.ndarray, positive: str
 ) -> tuple[np.ndarray, tuple[str, ...]]:
-    chosen = np.array([name.casefold() == positive.casefold() for name in names])
+    chosen = np.array([_folded(name) == _folded(positive) for name in names])
     if len(names) == 2 and chosen.all():
         chosen = np.array(names) == positive
     if not chosen.any():

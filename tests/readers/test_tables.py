@@ -4,6 +4,9 @@ import numpy as np
 import pytest
 
 import olo_jax as olo
+from olo_jax.readers import files
+from olo_jax.readers.delimited import read_delimited
+from olo_jax.readers.reading import Reading
 from olo_jax.streams import Dataset, Gradients, Ratings, Table
 
 CLEAN = "size,cost,y\n1.5,-2.25,yes\n3,1200.5,no\n0.125,7,yes\n"
@@ -62,6 +65,7 @@ FORMS = {
     "code fence": (f"```csv\n{CLEAN}```\n", "1 line below the table"),
     "total": (CLEAN + "Total,1205.25,\n", "called 'Total'"),
     "units": ("size,cost,y\nm2,EUR,\n" + ROWS, "header is taken from line 1 to 2"),
+    "units as dashes": ("size,cost,y\n-,-,-\n" + ROWS, "header is taken from line 1 to 2"),
     "groups": ("Features,,Label\n" + CLEAN, "header is taken from line 1 to 2"),
     "header's case and spaces": (" SIZE , Cost ,Y \n" + ROWS, None),
     "line break in the header": ('"size\n(m)",cost,y\n' + ROWS, None),
@@ -75,7 +79,7 @@ FORMS = {
     "identifiers": (beside("ID", ["a7", "b2", "c9"]), "left out as a row index: 'ID'"),
     "dates": (beside("when", ["3 Jan 2024", "1 Jan 2024", "2 Jan 2024"]), "as dates: 'when'"),
     "dates as numbers": (beside("Date", [45293, 45294, 45299]), "as dates: 'Date'"),
-    "labels' case and spaces": (CLEAN.replace("7,yes", "7, YES "), None),
+    "labels' case and spaces": (CLEAN.replace("7,yes", "7, YES. "), None),
 }
 
 
@@ -180,6 +184,30 @@ def test_a_flaw_past_the_first_lines_is_named(save):
         Gradients(save(text + "1,x\n" + "1,2\n"))
 
 
+@pytest.mark.parametrize(
+    ("ending", "clean"),
+    [
+        ("", True),
+        ("c,0.1,inf\n", True),
+        ("c,\u22121,2\n", False),
+        ("# c,1,2\n", False),
+        ("\nc,1,2\n", False),
+        ('"c\nd",1,2\n', False),
+        ("Total,1,2\n", False),
+        ("c,1,NA\n", False),
+    ],
+)
+def test_a_large_file_takes_the_quick_way_only_to_the_same_sheet(ending, clean, save, monkeypatch):
+    text = "name,a,b\n" + "x ,0.30000000000000004,-2e-7\n" * 300 + ending
+    monkeypatch.setattr(files, "_LARGE", 1000)
+    quick = files._read_large_and_clean(save(text.replace("\n", "\r\n")), Reading())
+    assert (quick is not None) == clean
+    if clean:
+        careful = read_delimited(text, Reading())
+        assert quick.frame.equals(careful.frame)
+        assert (quick.remarks, list(quick.lines)) == (careful.remarks, list(careful.lines))
+
+
 def test_columns_are_chosen_by_any_spelling_and_in_the_order_given(save):
     path = save("Date,Weight (kg),Größe,y\n20240101,1,2,0\n20240102,3,4,1\n")
     stream = read(path, columns=["GRÖSSE", "weight_kg", "date"], intercept=True)
@@ -210,7 +238,7 @@ def test_class_names(save):
     path = save("x,y\n1,caf\u00e9\n2,tea\n3,cafe\u0301\n4,Tea\n")
     stream = read(path, loss="softmax")
     assert stream.table[1].argmax(1).tolist() == [1, 2, 1, 0]
-    assert "differ only in case" in stream.remarks[-1]
+    assert "Tea and tea look alike" in stream.remarks[-1]
     assert read(path, positive="tea").table[1].tolist() == [-1, 1, -1, 1]
 
 
@@ -246,6 +274,8 @@ def test_one_hot_leaves_a_slip_in_numbers_an_error(save):
     path = save("x,code,y\n1,7,a\n2,9,b\n3x,7,a\n")
     with pytest.raises(olo.InputError, match="'3x' is not a number"):
         read(path, one_hot=True)
+    with pytest.raises(olo.InputError, match="'72 kg' is not a number"):
+        read(save("x,y\n72 kg,a\n2 kg,b\n"), one_hot=True)
     assert read(path, one_hot=["code"], drop="x").table[0].tolist() == [[1, 0], [0, 1], [1, 0]]
 
 
