@@ -1,5 +1,6 @@
 """The best points for a batch, solved once for each stream and comparator set."""
 
+import functools
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
@@ -17,7 +18,7 @@ from olo_jax.engine.memo import Memo
 from olo_jax.engine.program import call_compiled, signature
 from olo_jax.regret import Best, best_by_replay, best_for_quadratic
 
-_paths_read: Memo[list[str]] = Memo(256)
+_surveys: Memo[tuple[bool, list[str]]] = Memo(256)
 
 
 class Hindsight(NamedTuple):
@@ -33,15 +34,12 @@ def find_hindsight(
 
     Solutions are shared through `solved`, where `stream_name` tells this stream from others.
     """
-    first = batch.select(0, 0)
-    domain = _comparator_set(rounds, first, first.rows, first.columns)
-    firsts, sets = _distinct_comparators(rounds, batch)
+    bounded, paths = _survey(rounds, batch.select(0, 0))
+    firsts, sets = _distinct_comparators(batch, paths)
     batch = batch.select(slice(None), firsts)
     if tally is not None:
         totals = jax.tree.map(Total.exact, tally, is_leaf=lambda x: isinstance(x, Total))
-        return Hindsight(
-            call_compiled(_from_tallies, (rounds,), batch, totals), sets, domain.bounded
-        )
+        return Hindsight(call_compiled(_from_tallies, (rounds,), batch, totals), sets, bounded)
 
     def solve(one: Batch) -> Best:
         stream = one.cell(one.rows, one.columns).stream
@@ -56,7 +54,7 @@ def find_hindsight(
 
     each = [solve(batch.select(*cell)) for cell in np.ndindex(batch.shape)]
     best = jax.tree.map(lambda *x: np.reshape(x, (*batch.shape, *x[0].shape)), *each)
-    return Hindsight(best, sets, domain.bounded)
+    return Hindsight(best, sets, bounded)
 
 
 def _contents(tree: Any) -> Hashable:
@@ -68,20 +66,26 @@ def _comparator_set(rounds: int, batch: Batch, row: Row, column: Column) -> Any:
     return batch.cell(row, column).bind(problem_of(batch.game.stream, rounds)).comparator_set
 
 
-def _distinct_comparators(rounds: int, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+def _survey(rounds: int, one: Batch) -> tuple[bool, list[str]]:
+    """Whether a run's comparator set is bounded, and the columns' paths that it depends on."""
+
+    def survey() -> tuple[bool, list[str]]:
+        comparators = functools.partial(_comparator_set, rounds, one, one.rows)
+        read = inputs_read(comparators, one.columns).values
+        return comparators(one.columns).bounded, [path for path in read if read[path]]
+
+    return _surveys.get((rounds, signature(one)), survey)
+
+
+def _distinct_comparators(batch: Batch, paths: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """A column for each distinct pairing of costs and comparator set, and each column's pairing."""
-    one, columns = batch.select(0, 0), batch.shape[1]
+    columns = batch.shape[1]
     if batch.game.stream.adaptive:
         return np.arange(columns), np.arange(columns)
-
-    def paths_read() -> list[str]:
-        read = inputs_read(lambda c: _comparator_set(rounds, one, one.rows, c), one.columns)
-        return [path for path, matters in read.values.items() if matters]
-
-    paths = _paths_read.get((rounds, signature(one)), paths_read)
+    if not paths:
+        return np.zeros(1, int), np.zeros(columns, int)
     values = [batch.columns.values[path].reshape(columns, -1) for path in paths]
-    table = np.hstack([np.zeros((columns, 1)), *values])
-    _, firsts, sets = np.unique(table, axis=0, return_index=True, return_inverse=True)
+    _, firsts, sets = np.unique(np.hstack(values), axis=0, return_index=True, return_inverse=True)
     return firsts, sets.ravel()
 
 

@@ -17,6 +17,7 @@ Shape = tuple[int, int]
 _COPIES = 6  # Of a run's state while it is updated.
 _JUDGING_BYTES = 96  # For each run and checkpoint, on the host.
 _CHUNKS_PER_THREAD = 4  # So that threads finish together.
+_LEAST_WORK = 2**29  # Below it, a chunk's few milliseconds of Python would show.
 # A chunk is small enough for progress to show and for a kill to lose little. Its work is rounds
 # times numbers held: a second or so on a CPU. A GPU needs very many runs to be kept busy.
 _MOST_BYTES = {"cpu": 2**26, "gpu": 2**32}
@@ -82,11 +83,13 @@ def cut(
         shape = _shape(whole, layout.tile if runs >= math.prod(layout.tile) else (1, 1), runs)
     else:
         kind = "cpu" if hardware.platform == "cpu" else "gpu"
-        runs = max(_MOST_WORK[kind] // (group.footprint().held * group.rounds), _LEAST_RUNS[kind])
-        runs *= hardware.devices
+        work = group.footprint().held * group.rounds
+        runs = max(_MOST_WORK[kind] // work, _LEAST_RUNS[kind]) * hardware.devices
         takers = processes * (hardware.threads if layout.rows.width else 1)
         if takers > 1:
-            runs = min(runs, math.ceil(math.prod(whole) / (takers * _CHUNKS_PER_THREAD)))
+            each = math.ceil(math.prod(whole) / takers)
+            turns = min(max(each * work // _LEAST_WORK, 1), _CHUNKS_PER_THREAD)
+            runs = min(runs, math.ceil(each / turns))
         shape = _shape(whole, layout.tile, runs)
         budget = min(budget, _MOST_BYTES[kind] * hardware.devices)
         while memory_needed(group, layout, shape) > budget and shape != layout.tile:

@@ -106,11 +106,19 @@ class Results:
             dims = (*run_dims(dataset), "round", *self._plan.extra_dims.get(name, ()))
             array = array.reshape(self._plan.shape + array.shape[1:])
             if name in self._table.labels:
-                array = np.array(self._table.labels[name], dtype=object).take(array)
+                array = _spelled(array, self._table.labels[name])
             # The strings share a few objects, and `fastpath` stops xarray from copying each.
             variables[name] = xr.Variable(dims, array, fastpath=True)
         attributes = dataset.attrs | {"layout": ", ".join(sorted(self._paths))}
         return xr.Dataset(variables, dataset.coords, attributes)
+
+
+def _spelled(codes: np.ndarray, labels: list[str]) -> np.ndarray:
+    """Most text is the same throughout, and then one string serves for all."""
+    strings, least = np.array(labels, dtype=object), codes.min()
+    if least == codes.max():
+        return np.broadcast_to(strings[[least]], codes.shape)
+    return strings.take(codes)
 
 
 def warn_if_unsolved(plan: Plan, dataset: xr.Dataset) -> None:

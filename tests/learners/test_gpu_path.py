@@ -9,6 +9,7 @@ import pytest
 
 import olo_jax as olo
 from olo_jax.core.numerics import cast
+from olo_jax.core.tracing import nested_equations
 from olo_jax.engine.program import play_batch, precision
 from olo_jax.sweeps.options import Options
 from olo_jax.sweeps.plan import Group, make_plan
@@ -45,10 +46,10 @@ def test_it_lowers_for_cuda_with_full_precision_and_no_callback(case):
 
 def test_the_engines_own_loops_have_known_lengths_and_no_branches():
     _, traced = lowered_for_cuda(GAME, {"learner.step_size": [1, 2]}, rounds=10_000)
-    program = str(traced.jaxpr)
-    assert " scan[" in program
-    assert " while[" not in program
-    assert " cond[" not in program
+    [program] = traced.jaxpr.eqns
+    loops = [each for each in nested_equations(program) if each.primitive.name in ("scan", "while")]
+    names = {each.primitive.name for loop in loops for each in (loop, *nested_equations(loop))}
+    assert names & {"scan", "while", "cond"} == {"scan"}
 
 
 @pytest.mark.parametrize("checkpoints", [[1, 2, 3, 999], [25, 50, 51, 975], [4, 26, 77, 128]])
