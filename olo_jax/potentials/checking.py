@@ -152,5 +152,6 @@ def check(
 
 def _claimed_by(potential: Potential, lipschitz: float) -> tuple[str, ...]:
     """Its `rules`, less those for which a learner would build another version of it."""
-    own, versions = jax.tree.structure(potential), potential.built_for
-    return tuple(r for r in potential.rules if jax.tree.structure(versions(r, lipschitz)) == own)
+    own: Any = jax.tree.structure(potential)
+    versions = {rule: potential.built_for(rule, lipschitz) for rule in potential.rules}
+    return tuple(rule for rule, version in versions.items() if own == jax.tree.structure(version))
