@@ -54,5 +54,5 @@ def _rows(dataset: xr.Dataset, all_rounds: bool) -> pd.DataFrame:
     }
     values = {k: v.compute().transpose(*dims, ...).values[index] for k, v in dataset.items()}
     for column, (name, entry) in _variables(dataset).items():
-        columns[column] = values[name][:, *entry]
+        columns[column] = np.moveaxis(values[name], 0, -1)[entry]
     return pd.DataFrame(columns)

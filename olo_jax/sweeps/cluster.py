@@ -64,7 +64,7 @@ class Cluster(Pool):
                 top_up()
         except distributed.KilledWorker as error:
             raise OSError(
-                f"several workers died on chunk {error.task[1]}, perhaps for lack of memory. "
+                f"several workers died on chunk {error.task}, perhaps for lack of memory. "
                 "Try a lower --memory."
             ) from None
         finally:

@@ -129,15 +129,16 @@ def _lacking(finished: dict[Stash, Sequence[int]]) -> str:
     def among(total: int) -> list[str]:
         wants = {Shard(number, total): "is missing" for number in range(1, total + 1)}
         for stash, chunks in finished.items():
-            if len(chunks) == stash.manifest.count:
+            if len(chunks) == stash.manifest.chunks:
                 wants.pop(stash.shard, None)
             elif stash.shard in wants:
-                wants[stash.shard] = f"has {len(chunks)} of {stash.manifest.count} chunks"
+                wants[stash.shard] = f"has {len(chunks)} of {stash.manifest.chunks} chunks"
         return [
             f"{'it' if total == 1 else f'shard {shard}'} {want}" for shard, want in wants.items()
         ]
 
-    return ", ".join(min(map(among, {stash.shard.total for stash in finished}), key=len))
+    wants = min((among(total) for total in {stash.shard.total for stash in finished}), key=len)
+    return ", ".join(wants)
 
 
 def _warn(message: str) -> None:

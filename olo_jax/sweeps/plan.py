@@ -169,7 +169,8 @@ def _group(game: Game, options: Options, seeds: np.ndarray, parts: tuple[_Part, 
 def _grid(parts: list[_Part]) -> tuple[dict[str, np.ndarray], np.ndarray]:
     """Every combination of the parts' values, and what each adds to a run's place."""
     sizes = [len(part.places) for part in parts]
-    values, places = {}, np.zeros(math.prod(sizes), np.int64)
+    values: dict[str, np.ndarray] = {}
+    places = np.zeros(math.prod(sizes), np.int64)
     for part, index in zip(parts, np.indices(sizes).reshape(len(parts), len(places)), strict=True):
         values |= {path: along[index] for path, along in part.numeric.items()}
         places += part.places[index]

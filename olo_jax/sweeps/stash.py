@@ -29,7 +29,7 @@ class Manifest(NamedTuple):
     format_version: int
     olo_jax: str
     fingerprint: str
-    count: int
+    chunks: int
     shapes: list[Shape]  # Of each group's chunks.
     dims: dict[str, list[str]]  # The further dimensions of recorded variables.
 
@@ -194,7 +194,7 @@ class Stash:
                     return archive.testzip() is None
             return False
 
-        return list(filter(is_whole, range(self.manifest.count)))
+        return list(filter(is_whole, range(self.manifest.chunks)))
 
     @contextlib.contextmanager
     def _opened(self, index: int) -> Iterator[Any]:
