@@ -55,6 +55,8 @@ def draw_curves(
             ax.plot(x, curve.dashed, "--", lw=0.9, fillstyle="none", markevery=[-1], **look)
         else:
             ax.plot(x, mean, label=label, ls="none", **look)
+        # A curve of NaN alone would leave the x axis around 0, where it can have no logarithm.
+        ax.update_datalim([(place, 0) for place in ax.convert_xunits(x)], updatey=False)
     companions = np.concatenate([[], *(curve.dashed for curve in shown if curve.joined)])
     if np.isfinite(companions).any():
         ax.plot([], [], "--", color="grey", lw=0.9, label=dashed)

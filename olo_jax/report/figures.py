@@ -39,7 +39,7 @@ def plot_regret(results: Results, ax: Axes | None = None) -> Axes:
     ax, curves = ax or style.new_axes(), [_over_rounds(c, measure, "bound") for c in choices]
     values = draw_curves(ax, curves, learners=list(learners_in(results)))
     ax.set_xscale("log")
-    style.scale_to_fit(ax, values)
+    style.scale_to_fit(ax, values, ceiling=_above_survivors(curves))
     return style.finish(ax, "round", measure)
 
 
@@ -67,7 +67,7 @@ def plot_risk(results: Results, ax: Axes | None = None, *, variable: str = "risk
     values = draw_curves(ax, curves, dashed="averaged iterate", learners=list(learners_in(results)))
     ax.set_xscale("log")
     if variable.endswith("risk"):
-        style.scale_to_fit(ax, values)
+        style.scale_to_fit(ax, values, ceiling=_above_survivors(curves))
     return style.finish(ax, "round", variable.replace("held_out_", "held-out "))
 
 
@@ -84,7 +84,7 @@ def plot_regret_by(results: Results, path: str, ax: Axes | None = None) -> Axes:
     for (learner, problem), rows in table.groupby(["learner", "problem"], sort=False):
         x, mean = np.array(rows[path].tolist()), rows[measure].to_numpy(float)
         margin, bound = rows[f"{measure}_margin"].to_numpy(float), rows["bound"].to_numpy(float)
-        remark = f"no {measure}" * bool(np.isnan(mean).all())
+        remark = f"{measure} not known" * bool(np.isnan(mean).all())
         joined = not _is_scattered(datasets[learner][path])
         curves.append(Curve(learner, problem, "", x, mean, margin, bound, remark, joined))
     ax = ax or style.new_axes()
@@ -123,12 +123,18 @@ def save_figures(results: Results, folder: Path) -> list[Path]:
 
 def _over_rounds(choice: Choice, variable: str, dashed: str) -> Curve:
     mean, margin = mean_and_margin(choice.runs[variable])
-    remark = f"no {variable}" * bool(np.isnan(mean[-1]))
+    remark = f"{variable} not known" * bool(np.isnan(mean[-1]))
     if (choice.runs["status"] == "diverged").any():
         remark = "diverged"
     names = choice.learner, spell(choice.problem), spell(choice.setting)
     rounds, companion = choice.runs["round"].values, mean_and_margin(choice.runs[dashed])[0]
     return Curve(*names, rounds, mean, margin, companion, remark)
+
+
+def _above_survivors(curves: list[Curve]) -> float:
+    """A height that holds the curves that last to the end. One that diverges may run off it."""
+    lasting = [[curve.mean, curve.dashed] for curve in curves if np.isfinite(curve.mean[-1])]
+    return 10 * max((np.nanmax(np.abs(pair)) for pair in lasting), default=0) or np.inf
 
 
 def _is_scattered(values: xr.DataArray) -> bool:

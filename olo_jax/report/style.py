@@ -16,6 +16,7 @@ _MARKERS = "os^Dv"
 MOST_CURVES = 14
 _WIDTH, _HEIGHT = 7.0, 4.2  # In inches, without the legend.
 _OUR_AXES = "olo_jax"
+_FARTHEST = 1e100  # Matplotlib overflows on an axis that reaches the largest floats.
 
 
 def new_axes() -> Axes:
@@ -47,17 +48,22 @@ def scale_to_fit(ax: Axes, values: np.ndarray, *, ceiling: float = np.inf) -> No
 
     It turns linear near 0 if that is needed to keep every value.
     """
-    values = np.minimum(values[np.isfinite(values)], ceiling)
+    values = np.clip(values[np.isfinite(values)], -_FARTHEST, min(ceiling, _FARTHEST))
     sizes = np.abs(values[values != 0])
     if np.all(np.abs(values) >= sizes.max(initial=0) / 4):
         return
+    # Left to itself the axis would hold the bands too, and one wide band would flatten all else.
+    ax.set_autoscaley_on(False)
     if values.min() > np.median(sizes) * 1e-6:
         ax.set_yscale("log")
     else:
         linear = 10 ** np.floor(np.log10(max(np.quantile(sizes, 0.1), np.median(sizes) * 1e-4)))
-        ax.set_yscale("symlog", linthresh=linear)
-        ax.yaxis.set_major_locator(ticker.SymmetricalLogLocator(base=10, linthresh=linear))
-    # Left to itself the axis would hold the bands too, and one wide band would flatten all else.
+        decades = max(int(np.log10(sizes.max() / linear)), 0) + 1
+        stride = -(-decades // 5)
+        ticks = linear * 10.0 ** np.arange(0, decades + stride, stride)
+        ax.set_yscale("symlog", linthresh=linear, linscale=stride)
+        ax.yaxis.set_major_locator(ticker.FixedLocator([*-ticks[::-1], 0, *ticks]))
+        ax.yaxis.set_minor_locator(ticker.NullLocator())
     scale = ax.yaxis.get_transform()
     low, high = scale.transform(np.array([values.min(), values.max()]))
     room = max(high - low, 1) / 16

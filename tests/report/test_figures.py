@@ -108,6 +108,16 @@ def test_a_sweep_with_no_finished_run_has_no_figure(tmp_path):
     assert save_figures(spoiled(with_risks(dataset()), "missing"), tmp_path) == []
 
 
+def test_runs_that_diverge_neither_break_a_figure_nor_flatten_the_others(tmp_path):
+    sound = dataset(dims=[4], steps=[1.0])
+    wild = spoiled(dataset("wild", 1e300, dims=[4], steps=[1.0]), "diverged", round=1000)
+    ax = report.plot_regret(tree(sound, wild))
+    assert "wild (step_size.scale = 1): diverged" in curves(ax)
+    assert 15 * ROOT[-1] < ax.get_ylim()[1] < 1e4
+    for alone in (wild, wild.sel(round=[1000])):
+        assert save_figures(alone, tmp_path) == [tmp_path / "regret.png"]
+
+
 def test_paths_that_share_a_dimension_are_drawn_one_by_one():
     results = zipped(dataset())
     np.testing.assert_allclose(
