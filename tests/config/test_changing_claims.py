@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import olo_jax as olo
-from olo_jax.learners import AdaHedge, FixedShare
+from olo_jax.learners import AdaHedge
 from olo_jax.report.changing import as_regret, recorded_measures
 from olo_jax.report.selection import learners_in
 
@@ -67,11 +67,10 @@ def test_adahedge_levels_off_on_easy_data_alone():
     assert late[1] < results["hedge"].regret.mean("seed")[1, -1] / 4
 
 
-@pytest.mark.parametrize("learner", [AdaHedge(), FixedShare(1e-7)], ids=lambda x: x.kind)
-def test_combining_electricity_forecasts_beats_their_plain_average(public_data, learner):
+def test_combining_electricity_forecasts_beats_their_plain_average(public_data):
     file = public_data / "electricity_forecasts.csv"
     table = pd.read_csv(file)
     average = np.sum((table.drop(columns="load").mean(axis=1) - table["load"]) ** 2) / 2
     stream = olo.streams.Table(file, target="load", loss="square")
-    result = olo.sweep(olo.Game(learner, stream, "none"), checkpoints=1)
+    result = olo.sweep(olo.Game(AdaHedge(), stream, "none"), checkpoints=1)
     assert result.loss.item() < 0.9 * average

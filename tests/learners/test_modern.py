@@ -20,7 +20,12 @@ ORIGIN, UNIFORM = np.zeros(2), np.full(3, 1 / 3)
 CORNERS = np.eye(3)
 
 
-@jax.jit
+def jit_to_numpy(function):
+    compiled = jax.jit(function)
+    return lambda *arguments: jax.device_get(compiled(*arguments))
+
+
+@jit_to_numpy
 def play(learner, start, grads, seed=0):
     """The last state, and each round's action, with the next strategy below them."""
 
@@ -31,7 +36,7 @@ def play(learner, start, grads, seed=0):
     return state, jnp.vstack([played, learner.predict(state)])
 
 
-@jax.jit
+@jit_to_numpy
 def guarantee(learner, state, against):
     if isinstance(against, ComparatorPath):
         return learner.dynamic_guarantee(state, against)
@@ -165,7 +170,7 @@ class TestInFloat64:
     def test_exp3_is_hedge_on_the_losses_that_it_saw(self):
         learner, losses, eta = Exp3(horizon=60), random_losses(), math.sqrt(2 * math.log(3) / 180)
         state, played = play(learner, UNIFORM, losses)
-        arms, estimates = np.asarray(played[:-1]), np.zeros(3)
+        arms, estimates = played[:-1], np.zeros(3)
         np.testing.assert_array_equal(arms, CORNERS[arms.argmax(1)])
         for arm, loss in zip(arms, losses, strict=True):
             estimates += arm * loss / special.softmax(-eta * estimates)
@@ -184,8 +189,7 @@ class TestInFloat64:
 def test_exp3_draws_its_arms_independently_with_the_right_chances():
     chances = np.array([0.1, 0.6, 0.0, 0.3], np.float32)
     first, second = (
-        np.asarray(play(Exp3(0.1), chances, np.zeros((20_000, 4)), seed)[1][:-1]).argmax(1)
-        for seed in (0, 1)
+        play(Exp3(0.1), chances, np.zeros((20_000, 4)), seed)[1][:-1].argmax(1) for seed in (0, 1)
     )
     expected = np.outer(chances, chances).ravel().astype(float)
     for these, those in [(first[::2], first[1::2]), (first, second)]:

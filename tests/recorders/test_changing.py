@@ -16,7 +16,7 @@ from olo_jax.engine.loop import play
 from olo_jax.learners import FTRL, OGD, FixedShare, Hedge
 from olo_jax.recorders import Dynamic, Interval, Iterates, Switching
 from olo_jax.regret.minimizer import round_minimizer
-from olo_jax.streams import Drifting, Examples, LinearCosts, Relatives, SwitchingExperts
+from olo_jax.streams import Drifting, Examples, LinearCosts, Relatives
 
 ROUNDS = 7
 RNG = np.random.default_rng(0)
@@ -185,19 +185,20 @@ def test_float32_keeps_its_digits_over_a_million_rounds():
         assert result[f"{measure}_regret"].item() == pytest.approx(100_000, rel=1e-6)
 
 
-def test_the_tuned_layout_agrees_with_the_plain_one():
-    game = olo.Game(FixedShare(1.0, 0.05), SwitchingExperts(3, every=10), "none")
-    axes, record = {"learner.share": [0, 0.05]}, ["dynamic", Switching(2), "interval"]
-    tuned, plain = (
-        olo.sweep(game, axes, rounds=40, seeds=2, record=record, layout=layout)
-        for layout in ("lanes", "plain")
-    )
-    assert tuned.attrs["layout"] == "lanes+native" or jax.default_backend() != "cpu"
-    for name in ("dynamic_regret", "path_length", "switching_regret", "interval_regret"):
-        np.testing.assert_allclose(tuned[name], plain[name], rtol=1e-4, atol=1e-5)
-    last = tuned.isel(round=-1, seed=0)
-    assert last.path_length.values.tolist() == pytest.approx([3 * 2**0.5] * 2)
-    assert last.switching_bound_note.values.tolist() == ["the bound is not finite", ""]
+def test_the_tuned_layout_equals_brute_force_too():
+    game = olo.Game(FixedShare(2.0, 0.1), LinearCosts(LOSSES), "none")
+    options = {"checkpoints": "all", "record": ["iterates", "dynamic", Switching(2), "interval"]}
+    result = olo.sweep(game, {"learner.share": [0, 0.1]}, layout="lanes", **options).isel(seed=0)
+    assert result.attrs["layout"] == "lanes+native" or jax.default_backend() != "cpu"
+    assert result.switching_bound_note[:, -1].values.tolist() == ["the bound is not finite", ""]
+    run = result.sel({"learner.share": 0.1})
+    regrets = np.sum(run.iterate.values * LOSSES, 1, keepdims=True) - LOSSES
+    for name, expected in {
+        "dynamic_regret": regrets.max(1).cumsum(),
+        "switching_regret": np.negative(best_sequence(-regrets, 2)),
+        "interval_regret": worst_interval(lambda rounds: regrets[rounds].sum(0).max()),
+    }.items():
+        np.testing.assert_allclose(run[name], expected, rtol=1e-5)
 
 
 def test_a_run_that_diverges_has_no_regret():
