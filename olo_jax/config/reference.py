@@ -18,12 +18,14 @@ from olo_jax.core import (
 )
 from olo_jax.core.paths import describe
 from olo_jax.engine import Recorder
+from olo_jax.studies import Refined
 
 FAMILIES: tuple[type[Component], ...] = (
     Learner,
     Adversary,
     Domain,
     Schedule,
+    Refined,
     Potential,
     Relaxation,
     Recorder,

@@ -29,7 +29,7 @@ class _Entrant(Component, family="schedule"):
     """Stands for all that a [[schedule]] table can be."""
 
 
-_Entrant.kinds = ChainMap[str, Any]({"refined": Refined}, Schedule.kinds)  # type: ignore[assignment]
+_Entrant.kinds = ChainMap(Refined.kinds, Schedule.kinds)  # type: ignore[assignment]
 
 
 def run_schedules(

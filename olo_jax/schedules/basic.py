@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import KW_ONLY, MISSING
-from typing import Any
+from typing import Any, Self
 
 import jax.numpy as jnp
 from jax import Array
 
-from olo_jax.core import Scalar, Schedule, fields
+from olo_jax.core import Problem, Scalar, Schedule, fields
 from olo_jax.schedules.shaped import Shaped
 
 
@@ -33,6 +33,10 @@ class Function(Shaped):
 
     _: KW_ONLY
     function: Callable[[Any], Any] = fields.static()
+
+    def bind(self, problem: Problem) -> Self:
+        own = self.function.bind(problem) if isinstance(self.function, Schedule) else self.function
+        return super().bind(problem).evolve(function=own)
 
     def shape(self, elapsed: Array) -> Array:
         return jnp.asarray(self.function(elapsed.astype(jnp.int32)))

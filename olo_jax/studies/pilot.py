@@ -16,8 +16,8 @@ from olo_jax.readers.norms import refine
 from olo_jax.schedules import Tabulated
 
 
-class Refined(Component):
-    """A contestant whose shape is refined from gradient norms.
+class Refined(Component, family="schedule", kind="refined"):
+    """For `olo schedules` alone: a shape that is refined from gradient norms.
 
     They come from the file at `path`, or else from the best of the other schedules on the tuning
     seeds. `adam_like` is by default false for plain gradient descent and true for the rest.

@@ -131,3 +131,23 @@ def test_the_warm_up_is_shared_unless_a_schedule_has_its_own(study, write):
     assert (study["sgd/tuning"]["step_size"].values[:, 5] == 0.5).all()
     with pytest.warns(olo.ResultWarning, match="different warm-ups"):
         read_study(write(CONFIG.replace("decay = [0.5, 1]", "warmup = 5")))
+
+
+def test_against_an_adversary_a_users_own_schedule_is_tuned_by_regret():
+    class Tuned(olo.core.Schedule):
+        rounds: float = 1.0
+
+        def bind(self, problem):
+            return self.evolve(rounds=problem.rounds)
+
+        def __call__(self, count):
+            return self.rounds**-0.5 + 0 * count
+
+    learner = olo.learners.OGD(domain=olo.domains.Ball())
+    with pytest.warns(olo.ResultWarning, match="every seed meets the same stream"):
+        results = olo.compare_schedules(
+            olo.streams.Greedy(1), {"ogd": learner}, {"own": Tuned()}, rounds=64, seeds=1
+        )
+    [row] = ranking(results).itertuples()
+    # It alternates between 0 and -eta, and loses eta every second round.
+    assert row.regret == pytest.approx(32 * row.rate / 8, rel=1e-4)
