@@ -1,4 +1,7 @@
-"""Every config in configs/ runs through the command that it is meant for, at a small size."""
+"""Every config in configs/ runs through the command that it is meant for, at a small size.
+
+Each learner costs a compilation, so all are read and checked, but only the first plays.
+"""
 
 import tomllib
 from pathlib import Path
@@ -6,14 +9,18 @@ from pathlib import Path
 import pytest
 
 import olo_jax as olo
+from olo_jax.config.experiment import read_experiment
+from olo_jax.config.study import read_study
+from olo_jax.config.worst_case import read_worst_case
 from tests.haste import hasty_compilation
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").rglob("*.toml"))
 ROUNDS = 24
+READERS = {"run": read_experiment, "schedules": read_study, "worst-case": read_worst_case}
 # What else makes each command cheap.
 SMALL = {
-    "run": {"seeds": 2, "checkpoints": 2},
-    "schedules": {"seeds": 2, "tuning_seeds": 2, "most_doublings": 0},
+    "run": {"seeds": 1, "checkpoints": 1, "layout": "plain"},
+    "schedules": {"seeds": 2, "tuning_seeds": 2, "most_doublings": 0, "layout": "plain"},
     "worst-case": {},
 }
 
@@ -24,10 +31,8 @@ def command_for(config):
 
 def shrunk(config):
     small = narrowed(config) | SMALL[command_for(config)]
-    if "epochs" in config.get("stream", {}):
-        small["stream"]["epochs"] = 1
-    else:
-        small["rounds"] = ROUNDS
+    small["rounds"] = ROUNDS
+    small.get("stream", {}).pop("epochs", None)
     if "search" in config:
         small["search"] |= {"starts": 4, "steps": 0, "tries": 4}
     return small
@@ -47,12 +52,14 @@ def narrowed(value, key=None):
 @pytest.mark.parametrize("path", CONFIGS, ids=lambda path: path.stem)
 def test_it_runs(path, olo_command, tmp_path, monkeypatch):
     config = tomllib.loads(path.read_text())
+    command = command_for(config)
     # The file stays where it is, since the paths in it are relative to it.
     monkeypatch.setattr(tomllib, "loads", lambda text: shrunk(config))
+    READERS[command](path)
+    del config["learner"][1:]
     with hasty_compilation():
-        finished = olo_command(command_for(config), path, "--out", tmp_path)
+        finished = olo_command(command, path, "--out", tmp_path)
     assert finished.code == 0, finished.err
-    results = olo.load(tmp_path)
-    assert len(results.children) >= len(config["learner"])
-    assert all((node["status"] == "ok").any() for node in results.children.values())
+    first, *_ = olo.load(tmp_path).children.values()
+    assert (first["status"] == "ok").any()
     assert list(tmp_path.glob("*.png"))

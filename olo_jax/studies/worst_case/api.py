@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from olo_jax.core import Domain, Learner, Problem, fields
+from olo_jax.core.limits import Limit
 from olo_jax.core.numerics import cast
 from olo_jax.core.paths import describe
 from olo_jax.engine import Game
@@ -25,7 +26,8 @@ from olo_jax.studies.worst_case.tournament import Found, tournament
 from olo_jax.sweeps import sweep
 from olo_jax.sweeps.progress import progress_bar
 
-_MOST_NUMBERS = 2**26  # In a batch of sequences. The ascent holds dozens of arrays of that size.
+# The ascent holds dozens of arrays of this size.
+_BATCH = Limit(2**26, "starts * rounds * dim is {}", "Lower one of them, to fit in memory.")
 _NO_DERIVATIVE = "JAX cannot differentiate this learner in reverse, so there was no gradient ascent"
 
 
@@ -70,11 +72,7 @@ class WorstCase:
             rounds = fields.as_count(rounds)
         except TypeError:
             raise InputError(f"rounds must be one whole number >= 1, got {rounds!r}.") from None
-        if search.starts * rounds * search.dim > _MOST_NUMBERS:
-            raise InputError(
-                f"starts * rounds * dim must be at most {_MOST_NUMBERS:,} to fit in memory, but it "
-                f"is {search.starts} * {rounds} * {search.dim}. Lower one of them."
-            )
+        _BATCH.check(search.starts * rounds * search.dim)
         self._search = search
         self._game = Game(learner, LinearCosts(np.zeros((1, search.dim))), comparator)
         if self._game.comparator_set is None:

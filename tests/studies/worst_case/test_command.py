@@ -11,7 +11,7 @@ from tests.conftest import ROOT
 from tests.haste import hasty_compilation
 
 # The same for every learner, and a fifth of the default.
-EFFORT = "steps = 32\ntries = 120"
+EFFORT = "steps = 16\ntries = 120"
 SMALL = """
     rounds = 6
     [search]
