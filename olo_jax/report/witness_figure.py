@@ -51,9 +51,10 @@ def _coordinates(ax: Axes, values: xr.DataArray, label: str) -> None:
 def _regret(ax: Axes, run: xr.Dataset) -> None:
     """The bound is in dots too: it can jump with the best point, from round to round."""
     colour, claim_colour = (style.curve_style(index)["color"] for index in range(2))
+    caveat = ", in expectation" * (run["bound_kind"].values[-1] == "expected")
     looks = {
         "regret": ("regret, a lower bound on the worst case", "-", colour),
-        "bound": ("the learner's upper bound", ".", "grey"),
+        "bound": (f"the learner's upper bound{caveat}", ".", "grey"),
         "claim": ("the claim", "X", claim_colour),
     }
     for name, (label, line, colour) in looks.items():

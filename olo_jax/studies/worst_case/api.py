@@ -11,10 +11,10 @@ import xarray as xr
 
 from olo_jax.core import Domain, Learner, Problem, fields
 from olo_jax.core.limits import Limit
-from olo_jax.core.numerics import cast
+from olo_jax.core.numerics import cast, size_of
 from olo_jax.core.paths import describe
 from olo_jax.engine import Game
-from olo_jax.engine.game import problem_of
+from olo_jax.engine.game import state_shape
 from olo_jax.engine.program import call_compiled, precision
 from olo_jax.errors import InputError, within
 from olo_jax.learners import Optax
@@ -24,10 +24,17 @@ from olo_jax.studies.worst_case.claims import Formula
 from olo_jax.studies.worst_case.options import Search
 from olo_jax.studies.worst_case.tournament import Found, tournament
 from olo_jax.sweeps import sweep
+from olo_jax.sweeps.options import Options
+from olo_jax.sweeps.plan import make_plan
 from olo_jax.sweeps.progress import progress_bar
 
 # The ascent holds dozens of arrays of this size.
-_BATCH = Limit(2**26, "starts * rounds * dim is {}", "Lower one of them, to fit in memory.")
+_BATCH = Limit(2**24, "starts * rounds * dim is {}", "Lower one of them, to fit in memory.")
+_TAPE = Limit(
+    2**29,
+    "gradient ascent would keep {} numbers of the learner's past states",
+    "Lower starts, rounds or dim, or search without it: steps = 0.",
+)
 _NO_DERIVATIVE = "JAX cannot differentiate this learner in reverse, so there was no gradient ascent"
 
 
@@ -77,9 +84,11 @@ class WorstCase:
         self._game = Game(learner, LinearCosts(np.zeros((1, search.dim))), comparator)
         if self._game.comparator_set is None:
             raise InputError("a search maximises regret, so it needs a comparator. Name a domain.")
+        make_plan(self._game, {}, Options(rounds))  # What the replay would refuse is refused now.
         with precision("float64"):
             game = cast(self._game, np.float64)
-            game.bind(problem_of(game.stream, rounds))
+            if search.steps:
+                _TAPE.check(search.starts * rounds * size_of(state_shape(game, rounds)))
             with within("moves"):
                 moves = search.allowed.bind(Problem(search.dim, rounds))
             arena = Arena(game, moves, search.largest_norm, rounds, search.claim)

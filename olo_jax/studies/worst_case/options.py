@@ -39,7 +39,7 @@ class Search(Component, family="search", kind="search"):
 
     @property
     def largest_norm(self) -> float:
-        """G: the largest Euclidean norm of an allowed gradient."""
+        """G: the largest Euclidean norm of a move. Other sets are taken as symmetric about 0."""
         match self.moves:
             case None:
                 return self.lipschitz or 1.0

@@ -79,6 +79,8 @@ def tournament(arena: Arena, search: Search, advance: Callable[[int], None]) -> 
             parents = pool.copies(search.starts)
             pool = pool.improved_by(performed(map(editor.edit, parents.sequences, parents.periods)))
             advance(1)
+        if np.isneginf(pool.scores).all():
+            break  # There is nothing to climb from.
         if (steps := _part(search.steps, stage)) and smooth:
             try:
                 pool = pool.improved_by(climbed(pool.copies(search.starts), steps))

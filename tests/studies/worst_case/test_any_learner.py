@@ -72,3 +72,8 @@ def test_a_learner_with_no_derivative_is_searched_by_edits_and_that_is_said():
 def test_a_claim_with_no_value_says_why():
     with pytest.raises(olo.InputError, match=r"no `bound`, because the comparator is too long"):
         find(Stubborn(), comparator=olo.domains.Point(2), claim="bound", steps=0, tries=1)
+
+
+def test_an_ascent_that_would_not_fit_in_memory_is_refused():
+    with pytest.raises(olo.InputError, match="steps = 0"):
+        olo.find_worst_case(olo.learners.ONS(domain=Ball()), rounds=1000, dim=128)

@@ -10,7 +10,7 @@ import olo_jax as olo
 from tests.conftest import ROOT
 from tests.haste import hasty_compilation
 
-# The same for every learner, and a fifth of the default.
+# The same for every learner, and far less than the default.
 EFFORT = "steps = 16\ntries = 120"
 SMALL = """
     rounds = 6
@@ -142,6 +142,7 @@ def test_results_are_kept_drawn_again_and_exported(olo_command, write, tmp_path)
         ("dim = 2", 'claim = "open(n)"', "claim: unknown function 'open'"),
         ('"ball"', '"unconstrained"', "no best point on an unbounded set"),
         ("[domain]", '[comparator]\nkind = "none"\n[domain]', "needs a comparator"),
+        ('"ogd"', '"ogd"\nstart = 2', "start lies outside the domain"),
         ('"ogd"', '"ogd"\nstep_size = [1, 2]', "learner.step_size cannot be swept"),
         ('"ogd"', '"ogd"\n[[learner]]\nkind = "ftl"', "against one learner"),
     ],
