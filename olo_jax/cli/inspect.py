@@ -35,7 +35,7 @@ def inspect(
         header=header,
         skip_lines=skip_lines,
         sheet=sheet,
-        index_base=index_base,
+        index_base=None if index_base is None else (index_base, index_base),
     )
     with within(file):
         seen = preview(file, reading, rows, target, date_format)

@@ -14,7 +14,8 @@ from olo_jax.errors import InputError
 from olo_jax.readers.cells import as_frame, typed
 from olo_jax.readers.content import refusing_damage
 from olo_jax.readers.libsvm import SparseSheet
-from olo_jax.readers.sheet import LABELS, ROW_INDEX, Sheet, distinct, listed, numbered, sheet_of
+from olo_jax.readers.names import distinct, listed, numbered
+from olo_jax.readers.sheet import LABELS, ROW_INDEX, Sheet, sheet_of
 from olo_jax.streams.sparse import is_sparse
 
 NO_PICKLES = (

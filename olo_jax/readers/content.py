@@ -79,8 +79,9 @@ def count_lines(path: Path) -> int:
     count, last = 0, b"\n"
     with path.open("rb") as file:
         while block := file.read(2**18):
-            count, last = count + np.count_nonzero(np.frombuffer(block, np.uint8) == 10), block
-    return int(count) + (not last.endswith(b"\n"))
+            count += int(np.count_nonzero(np.frombuffer(block, np.uint8) == ord("\n")))
+            last = block
+    return count + (not last.endswith(b"\n"))
 
 
 def zip_members(content: bytes) -> list[str]:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from olo_jax.errors import InputError
-from olo_jax.readers.sheet import DATES, Sheet
+from olo_jax.readers.names import loosely
+from olo_jax.readers.sheet import DATES, TIME_NAMES, Sheet, are_compact_dates
 
 _IN_DIGITS = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}|\d\d)\b(.*)"
 _NAME_IT = 'Say how they are written, as in date_format = "%d/%m/%Y" or "%m/%d/%Y".'
@@ -15,17 +16,17 @@ _NAME_IT = 'Say how they are written, as in date_format = "%d/%m/%Y" or "%m/%d/%
 
 def in_time_order(sheet: Sheet, date_format: str | None) -> Sheet:
     name = next((name for name, why in sheet.aside.items() if why == DATES), None)
-    if name is None and date_format is None:
-        return sheet
     if name is None:
         name = sheet.frame.columns[0]
+        if date_format is None and not _are_times(name, sheet.frame[name]):
+            return sheet
         sheet = sheet.changed(aside={**sheet.aside, name: DATES})
     column = sheet.column(name, "Give the row a date, or remove it.")
     readings = _readings(column, date_format)
     if not (whole := [times for times in readings if times.notna().all()]):
         position = int(min(readings, key=lambda times: times.isna().sum()).isna().argmax())
         place, cell = sheet.place(position, name), str(column.iloc[position])
-        raise InputError(f"{place}: {cell!r} is not a date like the others. {_NAME_IT}")
+        raise InputError(f"{place}: {cell!r} is not a date in a known form. {_NAME_IT}")
 
     # Only the order matters, so most dates need not be told from their look-alikes.
     orders = [np.argsort(times.to_numpy(), kind="stable") for times in whole]
@@ -48,18 +49,28 @@ def in_time_order(sheet: Sheet, date_format: str | None) -> Sheet:
     )
 
 
+def _are_times(name: str, column: pd.Series) -> bool:
+    """Beside prices, these are no asset: years, say, or seconds since 1970."""
+    if column.dtype.kind not in "fiu" or (column % 1).any():
+        return False
+    return bool(TIME_NAMES.fullmatch(loosely(name)) or (column > 3e8).all()) and column.is_unique
+
+
 def _readings(column: pd.Series, date_format: str | None) -> list[pd.Series]:
     """The times under each likely spelling, with gaps where that does not fit."""
     if column.dtype.kind == "M":
         return [column]
     if date_format is not None:
-        spelled = column if column.dtype.kind == "O" else column.map("{:.0f}".format)
+        spelled = column if column.dtype.kind == "O" else _with_leading_zeros(column)
         try:
             return [_times(spelled, date_format)]
         except (ValueError, re.error) as error:
             raise InputError(f"date_format: {error}.") from None
-    if column.dtype.kind != "O":  # 20240131, serial numbers and seconds all grow with time.
-        return [column]
+    if column.dtype.kind != "O":
+        # 20240131, serial numbers and seconds all grow with time, but 31012024 does not.
+        doubtful = column.between(10**5, 10**8) & (column.max() > 10**6 or not _is_ordered(column))
+        plain = are_compact_dates(column) or not doubtful.all()
+        return [column if plain else column.mask(doubtful)]
     parts = column.str.extract(_IN_DIGITS)
     if 2 * parts[0].count() <= len(parts):
         times = _times(column, "ISO8601")
@@ -74,6 +85,11 @@ def _readings(column: pd.Series, date_format: str | None) -> list[pd.Series]:
         if _is_ordered(late) and not any(map(_is_ordered, readings)):
             return [late]
     return readings
+
+
+def _with_leading_zeros(numbers: pd.Series) -> pd.Series:
+    digits = numbers.map("{:.0f}".format)
+    return digits.str.zfill(digits.str.len().max() + digits.str.len().max() % 2)
 
 
 def _is_ordered(times: pd.Series) -> bool:

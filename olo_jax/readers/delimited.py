@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import warnings
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,11 @@ from olo_jax.errors import InputError
 from olo_jax.readers.cells import as_frame, too_long_for_floats, typed
 from olo_jax.readers.content import count_lines
 from olo_jax.readers.dialects import Dialect, dialect_of, without_footer
-from olo_jax.readers.headers import TOTALS, column_names
+from olo_jax.readers.headers import TOTALS
+from olo_jax.readers.names import column_names, numbered
 from olo_jax.readers.reading import Reading
 from olo_jax.readers.separators import records
-from olo_jax.readers.sheet import Sheet, numbered, sheet_of
+from olo_jax.readers.sheet import Sheet, sheet_of
 
 _FORM = "delimited text"
 
@@ -29,6 +31,8 @@ def read_delimited(text: str, reading: Reading, form: str = _FORM) -> Sheet:
     try:
         dialect, body = dialect_of(text, reading)
         body, below = without_footer(body, dialect)
+        if dialect.shape.width == 1:  # How a lone missing value is told from a blank line.
+            body = re.sub('(?m)^""$', "NA", body)
         return _as_sheet(_parse(body, dialect), dialect, form).changed(*below)
     except csv.Error as error:
         raise InputError(f"{error}. Check the quotes there, and `separator`.") from None
@@ -78,9 +82,9 @@ def _needs_a_look(text: Any) -> bool:
 
 def _as_sheet(table: Any, dialect: Dialect, form: str) -> Sheet:
     table, lines = _without_blank_rows(table, dialect.first)
-    header, width = dialect.parts.header, dialect.shape.width
+    header, width = [row.cells for row in dialect.parts.header], dialect.shape.width
     names, aliases = column_names(header, width) if header else (numbered(width), {})
-    headed = {column for row in header for column in row.filled}
+    headed = {column for row in dialect.parts.header for column in row.filled}
     columns = {
         name: column
         for place, (name, column) in enumerate(zip(names, table.columns, strict=True))

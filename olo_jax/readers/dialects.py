@@ -9,9 +9,9 @@ from olo_jax.core import limits
 from olo_jax.errors import InputError
 from olo_jax.readers.cells import SPREADSHEET_ERRORS
 from olo_jax.readers.headers import Parts, Shape
+from olo_jax.readers.names import counted
 from olo_jax.readers.reading import SEPARATORS, Reading
 from olo_jax.readers.separators import NO_SEPARATOR, find_separator, rows_of
-from olo_jax.readers.sheet import counted
 
 _HEAD_LINES, _LEAST_HEAD_LINES, _HEAD_SYMBOLS, _TAIL_LINES = 200, 8, 2**14, 50
 _ERRORS = "|".join(re.escape(error[1:]) for error in SPREADSHEET_ERRORS)

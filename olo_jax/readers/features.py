@@ -12,7 +12,8 @@ from olo_jax.costs import Loss
 from olo_jax.errors import InputError
 from olo_jax.readers.cells import kind_of
 from olo_jax.readers.gaps import mend_for, mended, without_gappy_rows
-from olo_jax.readers.sheet import Sheet, listed
+from olo_jax.readers.names import listed
+from olo_jax.readers.sheet import Sheet
 from olo_jax.streams.labels import about_spelling
 
 

@@ -20,8 +20,9 @@ from olo_jax.readers.content import (
 )
 from olo_jax.readers.delimited import read_delimited, read_if_clean
 from olo_jax.readers.libsvm import SparseSheet, is_libsvm, read_libsvm
+from olo_jax.readers.names import listed
 from olo_jax.readers.reading import Reading
-from olo_jax.readers.sheet import Sheet, listed
+from olo_jax.readers.sheet import Sheet
 from olo_jax.readers.workbooks import read_workbook
 
 _LARGE = 2**20

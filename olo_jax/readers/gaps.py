@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from olo_jax.errors import InputError
-from olo_jax.readers.sheet import Sheet, counted
+from olo_jax.readers.names import counted
+from olo_jax.readers.sheet import Sheet
 
 POLICIES = ["error", "drop", "zero", "mean", "previous"]
 

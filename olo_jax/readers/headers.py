@@ -1,13 +1,12 @@
-"""Finds where a table starts and ends among titles and notes, and what its columns are called."""
+"""Finds where a table starts and ends among titles and notes."""
 
-import itertools
 import re
 from collections import Counter
 from typing import NamedTuple
 
 from olo_jax.errors import InputError
+from olo_jax.readers.names import numbered
 from olo_jax.readers.separators import VALUES, Row, usual_width
-from olo_jax.readers.sheet import distinct, loosely, numbered
 
 TOTALS = re.compile(r"(grand )?totals?:?|sum:?|summe:?|gesamt:?", re.IGNORECASE)
 
@@ -215,28 +214,3 @@ def _doubt(row: Row, why: str) -> InputError:
     return InputError(
         f"line {row.line} {why}. Set header = 1 if it is the header, or header = 0 if it is data."
     )
-
-
-def column_names(header: list[Row], width: int) -> tuple[list[str], dict[str, str]]:
-    """A name for each column, and the cells of the header's other rows as aliases.
-
-    The names are those of the first row that tells the columns apart, or else all rows joined.
-    """
-    levels = [(row.cells + [""] * width)[:width] for row in header]
-    best = max(levels[:: 1 if width > 1 else -1], key=lambda cells: len(set(cells) - {""}))
-    if len(levels) > 1 and len(set(best) - {""}) < sum(map(bool, best)):
-        # A group's name stands over the first of its columns only.
-        spread = [
-            itertools.accumulate(cells, lambda left, cell: cell or left)
-            for cells in levels
-            if any(cells[1:])
-        ]
-        names = distinct(map(" ".join, zip(*spread, strict=True)))
-    else:
-        others = [max(cells, key=bool) for cells in zip(*levels, strict=True)]
-        names = distinct(name or other for name, other in zip(best, others, strict=True))
-    pairs = {
-        (loosely(cell), name) for cells in levels for cell, name in zip(cells, names, strict=True)
-    }
-    counts = Counter(alias for alias, _ in pairs)
-    return names, {alias: name for alias, name in pairs if alias and counts[alias] == 1}

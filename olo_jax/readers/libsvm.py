@@ -13,7 +13,8 @@ import pandas as pd
 from olo_jax.core import limits
 from olo_jax.errors import InputError
 from olo_jax.readers.cells import kind_of
-from olo_jax.readers.sheet import LABELS, Sheet, numbered
+from olo_jax.readers.names import numbered
+from olo_jax.readers.sheet import LABELS, Sheet
 
 _LABEL = r"[-+\u2212]?[\w.+-]+"
 # A date and a time look much like a label and an entry.

@@ -6,8 +6,8 @@ from typing import Any
 
 from olo_jax.errors import InputError, within
 from olo_jax.readers.files import read_sheet
+from olo_jax.readers.names import listed
 from olo_jax.readers.reading import Reading
-from olo_jax.readers.sheet import listed
 from olo_jax.schedules import Tabulated
 from olo_jax.schedules.planning import refined
 

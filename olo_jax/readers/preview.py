@@ -11,9 +11,10 @@ from olo_jax.errors import InputError
 from olo_jax.readers.dates import in_time_order
 from olo_jax.readers.files import read_any
 from olo_jax.readers.libsvm import SparseSheet
+from olo_jax.readers.names import counted
 from olo_jax.readers.prices import closing_prices
 from olo_jax.readers.reading import Reading
-from olo_jax.readers.sheet import DATES, Sheet, counted
+from olo_jax.readers.sheet import DATES, Sheet
 from olo_jax.streams.labels import encode_labels
 
 _MOST_COLUMNS, _MOST_ENTRIES, _MOST_SYMBOLS, _MOST_FLAWS = 10, 8, 24, 10

@@ -7,7 +7,8 @@ import pandas as pd
 
 from olo_jax.errors import InputError
 from olo_jax.readers.gaps import without_gappy_rows
-from olo_jax.readers.sheet import Sheet, counted, listed, loosely
+from olo_jax.readers.names import counted, listed, loosely
+from olo_jax.readers.sheet import Sheet
 
 # What finance sites call the closing price, the best first.
 _CLOSES = [r"\badj(usted)? ?close\b", r"\bclose(/last)?\b", r"^(last|price)$"]

@@ -13,8 +13,9 @@ from olo_jax.costs.entry import pose_entry
 from olo_jax.errors import InputError, within
 from olo_jax.readers.files import read_sheet
 from olo_jax.readers.gaps import without_gappy_rows
+from olo_jax.readers.names import listed
 from olo_jax.readers.reading import Reading
-from olo_jax.readers.sheet import Sheet, listed
+from olo_jax.readers.sheet import Sheet
 from olo_jax.readers.streams import COLUMN, about
 from olo_jax.streams.labels import about_spelling, encode_labels
 from olo_jax.streams.replay import Replay

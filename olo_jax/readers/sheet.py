@@ -2,8 +2,6 @@
 
 import dataclasses
 import re
-import unicodedata
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
@@ -13,11 +11,15 @@ import pandas as pd
 from olo_jax.core import limits
 from olo_jax.errors import InputError, unknown
 from olo_jax.readers.cells import first_that_is_no_number, kind_of
+from olo_jax.readers.names import listed, loosely
 
 DATES, ROW_INDEX, LABELS = "as dates", "as a row index", "as labels"
 
-_INDEX_NAMES = re.compile(r"(row ?)?(id|index|idx|no|nr|number|names?)|row|#|level 0|unnamed: \d+")
-_COUNTER_NAMES = re.compile(r"t|time|round|step|iteration|period|day|week|month|year|obs")
+_INDEX_NAMES = re.compile(
+    r"(row ?)?(id|index|idx)|row ?(no|nr|number|names?)?|#|level 0|unnamed: \d+"
+)
+TIME_NAMES = re.compile(r"t|time|round|step|iteration|period|day|week|month|year")
+_COUNTER_NAMES = re.compile(rf"{TIME_NAMES.pattern}|obs|no|nr|number")
 _DATE_NAMES = re.compile(r"(\w+ )?(date|datum|datetime|timestamp)")
 
 
@@ -36,9 +38,11 @@ class Sheet:
         return dataclasses.replace(self, remarks=self.remarks + remarks, **changes)
 
     def name(self, given: str) -> str:
-        """The column that a user means, whatever the case and spacing."""
+        """The column that a user means, whatever the case and spacing. -1 is the last."""
         if given in self.frame:
             return given
+        if re.fullmatch("-[1-9][0-9]{0,8}", given) and -int(given) <= self.frame.shape[1]:
+            return self.frame.columns[int(given)]
         alike = [name for name in self.frame if loosely(name) == loosely(given)]
         if len(alike) == 1:
             return alike[0]
@@ -138,7 +142,18 @@ def _holds_dates(frame: pd.DataFrame, name: str, dtype: Any) -> bool:
     if dtype.kind == "O":
         kinds = [kind_of(cell) for cell in frame[name].head(1000).dropna().head(50)]
         return 2 * kinds.count("date") > len(kinds)
-    return dtype.kind == "M" or bool(_DATE_NAMES.fullmatch(loosely(name)))
+    if dtype.kind == "M" or _DATE_NAMES.fullmatch(loosely(name)):
+        return True
+    return name == frame.columns[0] and len(frame) > 1 and are_compact_dates(frame[name].head(1000))
+
+
+def are_compact_dates(column: pd.Series) -> bool:
+    """Whether they are numbers such as 20240131."""
+    if column.dtype.kind not in "fiu" or not column.between(18000101, 22001231).all():
+        return False
+    return (
+        pd.to_datetime(column.map("{:.15g}".format), format="%Y%m%d", errors="coerce").notna().all()
+    )
 
 
 def _is_index(name: str, column: pd.Series) -> bool:
@@ -155,35 +170,3 @@ def _is_index(name: str, column: pd.Series) -> bool:
 def counts_up(column: pd.Series) -> bool:
     numeric = column.dtype.kind in "fiu" and column.notna().all()
     return bool(numeric and len(column) > 1 and (np.diff(column) == 1).all())
-
-
-def distinct(names: Iterable[Any]) -> list[str]:
-    """Names on one line, without control codes, and numbered where they repeat."""
-    plain = []
-    for position, name in enumerate(names):
-        text = unicodedata.normalize("NFC", re.sub(r"[\0-\x1f\x7f-\x9f\ufeff]", " ", str(name)))
-        plain.append(" ".join(text.split()) or f"Unnamed: {position}")
-    while len(counts := Counter(plain)) < len(plain):
-        plain = [f"{n} ({i})" if counts[n] > 1 else n for i, n in enumerate(plain, 1)]
-    return plain
-
-
-def loosely(name: str) -> str:
-    """The same for `Weight (kg)` and `weight_kg`."""
-    name = unicodedata.normalize("NFC", name).casefold().strip()
-    if not any(map(str.isalpha, name)):
-        return name
-    return " ".join(re.sub(r"[-_.#()\[\]<>]", " ", name).split())
-
-
-def numbered(count: int, first: int = 1) -> list[str]:
-    return [str(number) for number in range(first, first + count)]
-
-
-def listed(names: Iterable[str]) -> str:
-    names = list(names)
-    return ", ".join(names[:20]) + ", ..." * (len(names) > 20)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'' if count == 1 else 's'}"

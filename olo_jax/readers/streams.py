@@ -110,14 +110,18 @@ class Table(_Tabular, Reading, kind="table"):
     missing: str = fields.choice(gaps.POLICIES, "error")
 
     def load(self) -> tuple[Any, tuple[str, ...]]:
-        paths = [self.path] + [self.held_out_path] * (self.held_out_path is not None)
+        paths = [path for path in (self.path, self.held_out_path) if path is not None]
         sheets: list[Any] = []
         for path, base in zip(paths, self.index_base or (None, None), strict=False):
             with within(path):
                 sheets.append(
                     read_any(path, self.evolve(index_base=None if base is None else (base, base)))
                 )
-        if all(isinstance(sheet, SparseSheet) for sheet in sheets) and not self.one_hot:
+        sparse = all(isinstance(sheet, SparseSheet) for sheet in sheets)
+        if sparse and len(sheets) == 2:
+            with within(self.held_out_path):
+                sheets = list(aligned(*sheets, bases_known=self.index_base is not None))
+        if sparse and not self.one_hot:
             own, *held = self._from_sparse(paths, sheets)
         else:
             own, *held = self._from_dense(paths, sheets)
@@ -137,9 +141,6 @@ class Table(_Tabular, Reading, kind="table"):
         return extracts
 
     def _from_sparse(self, paths: list[Any], sheets: list[SparseSheet]) -> list[Extract]:
-        if len(sheets) == 2:
-            with within(self.held_out_path):
-                sheets = list(aligned(*sheets, bases_known=self.index_base is not None))
         extracts = []
         for path, sheet in zip(paths, sheets, strict=True):
             with within(path):
@@ -149,7 +150,9 @@ class Table(_Tabular, Reading, kind="table"):
                     raise InputError(f"{sheet.form} says where the labels are. Leave out `target`.")
                 matrix = sheet.choose(self.columns, self.drop)
                 matrix, labels, filled = gaps.mended_sparse(matrix, sheet.labels, self.missing)
-                extracts.append(Extract(matrix, labels, sheet.remarks + filled))
+                extracts.append(
+                    Extract(as_rows("features", matrix), labels, sheet.remarks + filled)
+                )
         return extracts
 
 

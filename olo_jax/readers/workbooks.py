@@ -10,8 +10,9 @@ from olo_jax.errors import InputError, unknown
 from olo_jax.readers.cells import kind_of
 from olo_jax.readers.content import refusing_damage
 from olo_jax.readers.delimited import read_delimited
+from olo_jax.readers.names import listed
 from olo_jax.readers.reading import Reading
-from olo_jax.readers.sheet import Sheet, listed
+from olo_jax.readers.sheet import Sheet
 
 _FORM = "an Excel workbook"
 

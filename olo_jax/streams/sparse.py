@@ -16,8 +16,8 @@ _WIDE = 1024  # Narrower rows are quicker dense.
 class Entries(Component):
     """A row, or a batch of rows, as values and their columns. The padding has the value 0."""
 
-    values: Array
-    columns: Array
+    values: Any
+    columns: Any
     width: int = fields.static()
 
     @property

@@ -35,6 +35,16 @@ def test_a_small_file_cannot_ask_for_a_huge_table(save, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("learner", "dim", "message"),
+    [(olo.learners.OGD, 10**9, "coordinates"), (olo.learners.ONS, 50_000, "a single run")],
+)
+def test_a_dimension_that_cannot_fit_is_refused(learner, dim, message):
+    game = olo.Game(learner(domain=olo.domains.Ball()), olo.streams.Linear(dim=dim))
+    with pytest.raises(olo.InputError, match=f"{message}.*the limit is"):
+        olo.sweep(game, {}, rounds=10)
+
+
+@pytest.mark.parametrize(
     "text",
     ["a = " + "[" * 40 + "]" * 40, "a = " + "{b=" * 10**5, "a" + ".b" * 10**5 + " = 1"],
     ids=["lists", "tables", "dotted key"],

@@ -37,6 +37,20 @@ def test_rows_are_put_in_time_order(spelling, save):
         assert (f"rows are {remarks}" in stream.remarks[0]) == bool(remarks)
 
 
+@pytest.mark.parametrize(
+    ("text", "keys"),
+    [
+        ("20240103,11\n20240102,10\n", {}),
+        ("1704153600,11\n1704067200,10\n", {}),
+        ("Year,a\n2021,11\n2020,10\n", {}),
+        ("date,a\n45294,11\n45293,10\n", {}),
+        ("when,a\n01022024,11\n31012024,10\n", {"date_format": "%d%m%Y"}),
+    ],
+)
+def test_dates_written_as_numbers_are_no_asset(text, keys, save):
+    np.testing.assert_allclose(read(save(text), **keys).table, [[1.1]])
+
+
 def test_a_frame_is_put_in_the_order_of_its_index():
     np.testing.assert_allclose(read(pd.Series(PRICES, DAYS)[::-1]).table, RELATIVES)
 
@@ -95,6 +109,8 @@ def test_a_gap_is_an_error_unless_it_is_filled_or_dropped(save):
         ("d,a\n2024-01-02,4\n2024-02-31,5\n2024-03-01,5\n", "row 2.*not a date"),
         ("d,a\n2024-01-02,4\n2024-13-01,5\n2024-03-01,5\n", "row 2.*not a date"),
         ("d,a\n2024-01-02,4\n,5\n2024-03-01,5\n", "row 2, column 'd'.*missing"),
+        ("date,a\n31012024,10\n01022024,11\n", "row 1.*date_format"),
+        ('a\n10\n""\n11\n', "row 2.*missing"),
         ("a\n10\n", "at least two rows"),
     ],
 )

@@ -281,7 +281,7 @@ def test_one_hot_leaves_a_slip_in_numbers_an_error(save):
 
 def test_a_table_of_words_has_a_header_unless_its_first_row_comes_again(save):
     rows = "red,yes\nblue,no\nred,no\n"
-    for text, target in [("colour,y\n" + rows, "y"), (rows, 2)]:
+    for text, target in [("colour,y\n" + rows, "y"), (rows, 2), (rows, -1)]:
         assert read(save(text), target=target, one_hot=True).table[1].tolist() == [1, -1, -1]
 
 
