@@ -1,6 +1,5 @@
 """What columns are called, and how names are matched and listed."""
 
-import itertools
 import re
 import unicodedata
 from collections import Counter
@@ -30,7 +29,10 @@ def column_names(header: list[list[str]], width: int) -> tuple[list[str], dict[s
 
 def _spread(cells: list[str]) -> list[str]:
     """A group's name stands over the first of its columns only."""
-    return list(itertools.accumulate(cells, lambda left, cell: cell or left))
+    spread = cells[:1]
+    for cell in cells[1:]:
+        spread.append(cell or spread[-1])
+    return spread
 
 
 def distinct(names: Iterable[Any]) -> list[str]:
