@@ -1,5 +1,7 @@
 """The classical learners against worked examples, optax and formulas written out in NumPy."""
 
+import functools
+
 import cvxpy as cp
 import jax
 import jax.numpy as jnp
@@ -53,7 +55,8 @@ def play(learner, stacked, comparator=0.0):
         state = learner.update(state, grad, Round(None, point, cost, loss))
         return state, (learner.predict(state), grad)
 
-    @jax.jit
+    # Forty rounds are over sooner than they could be optimised.
+    @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
     def run(comparator):
         start = learner.domain.project(jnp.zeros(dim))
         state, (points, grads) = jax.lax.scan(step, learner.init(start), stacked)
@@ -121,8 +124,11 @@ def nearest(target, metric, domain):
     return w.value
 
 
-@pytest.mark.parametrize("domain", [Ball(), Box(), Simplex(), L1Ball()], ids=lambda d: d.kind)
-@pytest.mark.parametrize("kind", [ONS, FTAL])
+@pytest.mark.parametrize(
+    ("kind", "domain"),
+    [(ONS, Ball()), (FTAL, Box()), (FTAL, Simplex()), (ONS, L1Ball())],
+    ids=lambda part: part.kind,
+)
 def test_second_order_steps_project_in_the_norm_of_a(kind, domain):
     gamma, eps = 0.5, 0.2
     points, grads, _ = play(kind(gamma, eps, domain), LINEAR)

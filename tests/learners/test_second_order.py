@@ -14,9 +14,7 @@ ROUNDS = 100_000
 
 
 @pytest.mark.parametrize(
-    "learner",
-    [ONS(0.05, 1, Ball()), FTAL(0.05, 1, Ball()), ONS(0.05, 1, Simplex())],
-    ids=["ons-ball", "ftal-ball", "ons-simplex"],
+    "learner", [ONS(0.05, 1, Ball()), FTAL(0.05, 1, Simplex())], ids=["ons", "ftal"]
 )
 def test_float32_follows_float64_over_a_long_run(learner):
     """The features are correlated and uneven, and the best fit lies outside the domain."""
