@@ -1,24 +1,17 @@
 """Values that were computed in float64, independently of this project."""
 
-import io
-
 import numpy as np
-import pandas as pd
 import pytest
 
+import olo_jax as olo
 from olo_jax.streams import Table
 
 
 @pytest.fixture
-def final_row(olo_command, write, tmp_path):
+def final_row(write):
     def run(tables):
-        assert (
-            olo_command(
-                "run", write(f'precision = "float64"\n{tables}'), "--out", tmp_path / "out"
-            ).code
-            == 0
-        )
-        return pd.read_csv(io.StringIO(olo_command("export", tmp_path / "out").out)).iloc[0]
+        results = olo.run(write(f'precision = "float64"\ncheckpoints = 1\n{tables}'))
+        return olo.report.to_frame(results).iloc[0]
 
     return run
 
