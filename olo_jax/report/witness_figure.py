@@ -62,4 +62,4 @@ def _regret(ax: Axes, run: xr.Dataset) -> None:
             look = {"color": colour, "markersize": 2 if name == "bound" else 8}
             ax.plot(run["round"], run[name], line, label=f"{label}: {last:.5g}", **look)
     style.finish(ax, "round", "regret")
-    ax.get_legend().set_bbox_to_anchor((0.5, -0.22))
+    ax.legend(loc="upper center", bbox_to_anchor=(0.5, -0.22), fontsize="small", frameon=False)

@@ -44,7 +44,7 @@ class Search(Component, family="search", kind="search"):
             case None:
                 return self.lipschitz or 1.0
             case Box(low=low, high=high):
-                return float(norm(jnp.full(self.dim, jnp.maximum(abs(low), abs(high)))))
+                return float(norm(jnp.full(self.dim, jnp.maximum(-low, high))))
             case Simplex():
                 return 1.0
             case symmetric:
