@@ -13,6 +13,7 @@ from olo_jax.report.selection import Results, best_settings, spell
 _RATES = {"log n": np.log, "sqrt(n)": np.sqrt, "n": np.positive}
 _RESAMPLES = 1000
 _AGREEMENT = 0.9  # The share of the resamples that must pick a rate for it to be named.
+_UNEXPLAINED = 0.05  # The most of the curve's variation that a named rate may leave.
 _FLAT = 0.02  # log n has a larger exponent at any horizon that can be played.
 _FEWEST_CHECKPOINTS, _MOST_CHECKPOINTS = 4, 64
 _MOST_SEEDS = 1024  # More are resampled in groups.
@@ -91,7 +92,7 @@ def _exponents(rounds: np.ndarray, curves: np.ndarray) -> np.ndarray:
 
 
 def _rate(rounds: np.ndarray, mean: np.ndarray, resampled: np.ndarray) -> str:
-    """The rate whose curve fits far better than the others, if the resamples agree on it.
+    """The rate whose curve fits well, and far better than the others, if the resamples agree on it.
 
     The exponent alone cannot tell: that of `100 + sqrt(n)` is as small as that of `log n`.
     """
@@ -104,5 +105,7 @@ def _rate(rounds: np.ndarray, mean: np.ndarray, resampled: np.ndarray) -> str:
     misfits = np.array([misfit(rate(rounds)) for rate in _RATES.values()])
     best, second, _ = np.argsort(misfits[:, 0])
     distinct = 2 * misfits[best, 0] < misfits[second, 0]
+    about_level = np.polyfit(rounds, mean, 0, w=1 / mean, full=True)[1][0]
+    close = misfits[best, 0] <= _UNEXPLAINED * about_level
     agreed = np.mean(np.isfinite(misfits[best]) & (misfits.argmin(0) == best)) >= _AGREEMENT
-    return list(_RATES)[best] if distinct and agreed else "unclear"
+    return list(_RATES)[best] if close and distinct and agreed else "unclear"

@@ -41,7 +41,8 @@ def print_summary(results: Results) -> None:
     for measure in recorded_measures(results):
         changing = summary(as_regret(results, measure)).head(_MOST_ROWS)
         print(f"\n{measure.capitalize()} regret:")
-        _print_regrets(changing, paths=measure == "dynamic")
+        # These regrets jump when the environment does, so no rate describes them.
+        _print_regrets(changing.assign(rate=""), paths=measure == "dynamic")
         _print_footnotes(changing)
     if "risk" in shown:
         print()

@@ -30,6 +30,7 @@ def walks(rng, seeds, dim=4):
         (100 + np.sqrt(ROUNDS), "sqrt(n)"),  # Its exponent is that of log n.
         (50 + ROUNDS / 20, "n"),
         (ROUNDS**0.75, "unclear"),
+        (np.where(ROUNDS < 7000, 10.0, 30.0), "unclear"),
         (3 - 1 / ROUNDS, "flat"),
     ],
 )
