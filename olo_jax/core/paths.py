@@ -12,6 +12,7 @@ import numpy as np
 
 from olo_jax.core import fields
 from olo_jax.core.component import Component
+from olo_jax.core.frozen import once
 from olo_jax.core.settings import Settings
 from olo_jax.errors import InputError, unknown
 
@@ -102,9 +103,9 @@ def describe(value: Any) -> Any:
 
 
 def _digest(tree: Any) -> str:
-    digest = hashlib.sha256()
-    for leaf in jax.tree.leaves(tree):
+    def of_array(leaf: Any) -> bytes:
         array = np.ascontiguousarray(leaf)
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(array.data)
-    return digest.hexdigest()
+        return f"{array.dtype}{array.shape}".encode() + hashlib.sha256(array.data).digest()
+
+    each = (once(x, "digest", functools.partial(of_array, x)) for x in jax.tree.leaves(tree))
+    return hashlib.sha256(b"".join(each)).hexdigest()

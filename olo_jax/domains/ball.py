@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from olo_jax.core import Domain, Scalar, fields
-from olo_jax.core.numerics import norm, norm_and_direction, safe_divide, slack
+from olo_jax.core.numerics import norm, norm_and_direction, safe_divide, safe_scale, slack
 from olo_jax.domains.simplex import positive_weights
 
 _MOST_STEPS = 100
@@ -29,15 +29,21 @@ class Ball(Domain, kind="ball"):
     def project(self, point: Array) -> Array:
         excess = (point @ point) * (1 / self.radius**2)
 
-        def directly() -> Array:
-            return point * jnp.where(excess > 1, lax.rsqrt(jnp.maximum(excess, 1)), 1)
+        def directly() -> tuple[Array, Array]:
+            shrink = jnp.where(excess > 1, lax.rsqrt(jnp.maximum(excess, 1)), 1)
+            return jnp.ones_like(shrink), shrink
 
-        def rescaled() -> Array:
-            length, direction = norm_and_direction(point)
-            return jnp.where(length > self.radius, self.radius * direction, point)
+        def rescaled() -> tuple[Array, Array]:
+            scale = safe_scale(point)
+            length = norm(point * scale)
+            outside = length > self.radius * scale
+            shrink = safe_divide(self.radius, length).astype(excess.dtype)
+            return jnp.where(outside, scale, 1).astype(excess.dtype), jnp.where(outside, shrink, 1)
 
-        # Rescaling costs a second pass over the point, so it waits until a square overflows.
-        return lax.cond(~(excess < jnp.inf), rescaled, directly)
+        # Rescaling costs more passes over the point, so it waits until a square overflows. The
+        # branches give factors, because XLA would copy a point that came out of them.
+        scale, shrink = lax.cond(~(excess < jnp.inf), rescaled, directly)
+        return point * scale * shrink
 
     def project_weighted(self, point: Array, metric: Array) -> Array:
         def to_the_sphere() -> Array:

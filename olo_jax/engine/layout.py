@@ -97,8 +97,10 @@ def _best_for(rows: int, columns: int, drawn: int, held: int) -> str:
 def _lane_count(rows: int, columns: int, held: int) -> int:
     """Wider tiles share a stream more widely, while their state fits in the fastest cache."""
     widest = min(_CACHED_NUMBERS // max(held, 1), rows * columns // _LEAST_TILES, 4 * _LANES)
-    width = _share(columns, max(widest, _LANES * 3 // 2))  # 65 columns are one tile, not two.
-    return max(_LANES, math.ceil(width / 16) * 16)
+    widths = range(
+        _LANES, max(widest, _LANES * 3 // 2) + 1, 16
+    )  # 65 columns are one tile, not two.
+    return min(widths, key=lambda width: (math.ceil(columns / width) * width, -width))
 
 
 def _share(count: int, most: int) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 from jax import Array
 
 from olo_jax.core import Component, Quadratic, fields, limits
+from olo_jax.core.frozen import freeze
 from olo_jax.costs import LinearModel
 
 _WIDE = 1024  # Narrower rows are quicker dense.
@@ -90,7 +91,7 @@ def sparse_if_wide(matrix: Any) -> Any:
 
 
 def as_leaves(table: Any) -> Any:
-    """A table with each SciPy matrix in it as `SparseRows`."""
+    """A frozen table, with each SciPy matrix in it as `SparseRows`."""
 
     def convert(matrix: Any) -> SparseRows:
         # A last entry of 0 pads every row.
@@ -99,4 +100,4 @@ def as_leaves(table: Any) -> Any:
         longest = max(int(np.diff(matrix.indptr).max()), 1)
         return SparseRows(entries, matrix.indptr.astype(np.int32), longest)
 
-    return jax.tree.map(lambda x: convert(x.tocsr()) if is_sparse(x) else x, table)
+    return freeze(jax.tree.map(lambda x: convert(x.tocsr()) if is_sparse(x) else x, table))

@@ -4,12 +4,13 @@ import functools
 import json
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from olo_jax.core.frozen import once
 from olo_jax.core.numerics import cast
 from olo_jax.core.paths import describe
 from olo_jax.core.text import Text
@@ -144,11 +145,16 @@ class _Player:
         if self._hardware.platform == "cpu" and self._hardware.devices == 1:
             mesh = None  # The two are the same, so one copy serves.
 
+        where = mesh and NamedSharding(mesh, PartitionSpec())
+
+        def send(leaf: Any) -> jax.Array:
+            return jax.device_put(cast(leaf, np.dtype(dtype)), where, may_alias=False)
+
         def place() -> Batch:
-            batch = cast(self._group.batch, np.dtype(dtype))
-            where = mesh and NamedSharding(mesh, PartitionSpec())
+            batch = self._group.batch
             with on_host():
-                return batch._replace(game=jax.device_put(batch.game, where))
+                game = jax.tree.map(lambda x: once(x, (dtype, mesh), lambda: send(x)), batch.game)
+            return cast(batch._replace(game=None), np.dtype(dtype))._replace(game=game)
 
         return self._placed.get((id(self), dtype, mesh), place)
 
