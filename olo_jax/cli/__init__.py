@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from olo_jax.cli import export, inspect, kinds, merge, plot, run, schedules, worst_case
+from olo_jax.cli.reporting import tell
 from olo_jax.errors import InputError, ResultWarning
 from olo_jax.version import __version__
 
@@ -46,12 +47,6 @@ def _options(
     """Sweep online learners over streams of costs, and see their regret beside its bound."""
 
 
-def _complain(level: str, message: object) -> None:
-    from olo_jax.report.printing import printable
-
-    print(f"{level}: {printable(str(message))}", file=sys.stderr)
-
-
 def main(arguments: list[str] | None = None) -> None:
     os.environ.setdefault("MPLBACKEND", "agg")  # Figures go to files, even where there is a screen.
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not crash a narrow locale.
@@ -59,8 +54,8 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("always", ResultWarning)
-            warnings.showwarning = lambda message, *_, **__: _complain("warning", message)
+            warnings.showwarning = lambda message, *_, **__: tell("warning", message)
             app(arguments, prog_name="olo")
     except (InputError, OSError) as error:
-        _complain("error", error)
+        tell("error", error)
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -26,7 +26,8 @@ def inspect(
     """Show how a data file is read: its shape, its first rows and every guess."""
     from olo_jax.readers.preview import preview
     from olo_jax.readers.reading import Reading
-    from olo_jax.report.printing import print_table, printable
+    from olo_jax.report.printing import print_table
+    from olo_jax.report.tables import printable
 
     reading = Reading(
         separator=separator,

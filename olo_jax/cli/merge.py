@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from olo_jax.cli.plot import write_figures
+from olo_jax.cli.reporting import Formats, overhearing, report
 from olo_jax.cli.run import Force
 
 
@@ -13,11 +13,11 @@ def merge(
         Path | None, typer.Option(help="The folder for the results. By default, the first one.")
     ] = None,
     force: Force = False,
+    formats: Formats = None,
 ) -> None:
     """Join the shards of a sweep, or name those that are missing."""
     import olo_jax.sweeps
-    from olo_jax.report.terminal import print_summary
 
-    results = olo_jax.sweeps.merge(*folders, out=out, force=force)
-    print_summary(results)
-    write_figures(results, out or folders[0])
+    with overhearing() as warnings:
+        results = olo_jax.sweeps.merge(*folders, out=out, force=force)
+    report(results, out or folders[0], formats, passing=warnings)

@@ -6,11 +6,11 @@ from typing import Annotated, Any
 import typer
 
 from olo_jax.cli.cache import keep_compiled_programs
-from olo_jax.cli.plot import write_figures
+from olo_jax.cli.reporting import Formats, overhearing, report
 from olo_jax.errors import InputError
 
 Config = Annotated[Path, typer.Argument(help="The experiment, in TOML.")]
-Out = Annotated[Path, typer.Option(help="The folder for results.nc and the figures.")]
+Out = Annotated[Path, typer.Option(help="The folder for results.nc and the report.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace other results in the folder.")]
 
 _RESUME = "The finished chunks are kept, and the same command goes on from them."
@@ -22,10 +22,9 @@ def _option(metavar: str, text: str) -> Any:
 
 def run(
     config: Config,
-    out: Annotated[
-        Path | None, _option("DIR", "The folder for results.nc and the figures.")
-    ] = None,
+    out: Annotated[Path | None, _option("DIR", "The folder for results.nc and the report.")] = None,
     force: Force = False,
+    formats: Formats = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Print what the sweep would take, and stop.")
     ] = False,
@@ -42,7 +41,6 @@ def run(
     if device.lower() == "cpu" and "jax" not in sys.modules:
         os.environ["JAX_PLATFORMS"] = "cpu"  # Or JAX would claim a GPU's memory all the same.
     from olo_jax.config import api
-    from olo_jax.report.terminal import print_summary
 
     resources: dict[str, Any] = {
         "device": device,
@@ -58,12 +56,12 @@ def run(
         return
     keep_compiled_programs()
     try:
-        results = api.run(config, out=out, force=force, progress=True, **resources)
+        with overhearing() as warnings:
+            results = api.run(config, out=out, force=force, progress=True, **resources)
     except OSError as error:
         raise OSError(f"{error} {_RESUME}") from error
     except KeyboardInterrupt:
         print(f"stopped. {_RESUME}", file=sys.stderr, flush=True)
         os._exit(130)  # An ordinary exit would wait for the chunks that are under way.
     if shard is None:
-        print_summary(results)
-        write_figures(results, out)
+        report(results, out, formats, lasting=warnings)

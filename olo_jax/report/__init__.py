@@ -13,6 +13,7 @@ from olo_jax.report.summary import summary
 if TYPE_CHECKING:
     from olo_jax.report.comparator_norm import plot_comparator_norm, regret_by_norm
     from olo_jax.report.figures import plot_changing, plot_regret, plot_regret_by, plot_risk
+    from olo_jax.report.saving import save_figure
     from olo_jax.report.study_figures import (
         plot_loss_curves,
         plot_predicted,
@@ -37,6 +38,7 @@ __all__ = [
     "ranking",
     "regret_by",
     "regret_by_norm",
+    "save_figure",
     "summary",
     "to_frame",
 ]
@@ -56,5 +58,6 @@ __getattr__ = lazy_attributes(
         "plot_shapes": "olo_jax.report.study_figures",
         "plot_worst_case": "olo_jax.report.witness_figure",
         "regret_by_norm": "olo_jax.report.comparator_norm",
+        "save_figure": "olo_jax.report.saving",
     },
 )

@@ -28,35 +28,43 @@ class Curve(NamedTuple):
 
 
 def draw_curves(
-    ax: Axes, curves: Sequence[Curve], *, dashed: str = "bound", learners: Sequence[str] = ()
+    ax: Axes,
+    curves: Sequence[Curve],
+    *,
+    dashed: str = "bound",
+    learners: Sequence[str] = (),
+    total: int = 0,
 ) -> np.ndarray:
     """Draws as many curves as stay legible, and returns their values, to fit a scale to.
 
     `dashed` names the companions. Where each of `learners` has at most one curve, its place among
-    them gives its look, which it then keeps from figure to figure.
+    them gives its look, which it then keeps from figure to figure. `total` counts the curves
+    that there are, if `curves` holds only some.
     """
-    shown = _fair_share(curves)
+    shown, total = _fair_share(curves), total or len(curves)
     problems = {curve.problem for curve in shown}
     title = [*problems] if len(problems) == 1 else []
-    title += [f"{len(shown)} of {len(curves)} curves"] * (len(shown) < len(curves))
+    title += [f"{len(shown)} of {total} curves"] * (len(shown) < total)
     ax.set_title(style.literal(": ".join(filter(None, title))), fontsize="medium", wrap=True)
     one_each = len({curve.learner for curve in shown}) == len(shown)
     by_learner = one_each and 0 < len(learners) <= style.MOST_CURVES
+    width = 0.9 if len(shown) <= 6 else 0.6  # Many companions would hide the curves.
     for index, curve in enumerate(shown):
         look = style.curve_style(learners.index(curve.learner) if by_learner else index)
         x, mean, colour = curve.x, curve.mean, look["color"]
+        dense = {"rasterized": style.is_dense(x)}
         label = curve.label(with_problem=len(problems) > 1)
         if curve.joined:
             markers = style.staggered(index, len(x))
             ax.plot(x, mean, label=label, lw=1.3, markevery=markers, **look)
             low, high = mean - curve.margin, mean + curve.margin
-            ax.fill_between(x, low, high, color=colour, alpha=0.4 / (1 + len(shown)) ** 0.7, lw=0)
+            ax.fill_between(x, low, high, **style.band_style(colour, len(shown)), **dense)
             # Hollow markers tell apart the companions of two curves that share a colour.
-            ax.plot(x, curve.dashed, "--", lw=0.9, fillstyle="none", markevery=[-1], **look)
+            ax.plot(x, curve.dashed, "--", lw=width, fillstyle="none", markevery=[-1], **look)
         else:
-            ax.plot(x, mean, label=label, ls="none", **look)
+            ax.plot(x, mean, label=label, ls="none", **look, **dense)
         # A curve of NaN alone would leave the x axis around 0, where it can have no logarithm.
-        ax.update_datalim([(place, 0) for place in ax.convert_xunits(x)], updatey=False)
+        ax.update_datalim(np.column_stack([ax.convert_xunits(x), np.zeros(len(x))]), updatey=False)
     companions = np.concatenate([[], *(curve.dashed for curve in shown if curve.joined)])
     if np.isfinite(companions).any():
         ax.plot([], [], "--", color="grey", lw=0.9, label=dashed)

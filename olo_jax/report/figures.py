@@ -1,16 +1,12 @@
 """Figures of results. Each plot function takes and returns matplotlib axes."""
 
 import functools
-from collections.abc import Callable
-from pathlib import Path
-from typing import cast
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib import pyplot
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from olo_jax.errors import InputError, unknown
 from olo_jax.report import style
@@ -18,15 +14,19 @@ from olo_jax.report.changing import as_regret, recorded_measures
 from olo_jax.report.comparator_norm import RADIUS, plot_comparator_norm, sweeps_comparator_norm
 from olo_jax.report.curves import Curve, draw_curves
 from olo_jax.report.profiles import regret_by, swept_paths
+from olo_jax.report.saving import Drawing
 from olo_jax.report.selection import (
     Choice,
     Results,
     best_settings,
+    count_problems,
     learners_in,
     mean_and_margin,
     spell,
 )
 from olo_jax.report.summary import RISKS
+
+_BANDS = "A band is a 95% interval over seeds, and a dashed line is"
 
 
 def plot_regret(results: Results, ax: Axes | None = None) -> Axes:
@@ -34,10 +34,12 @@ def plot_regret(results: Results, ax: Axes | None = None) -> Axes:
 
     The band is a 95% interval over seeds. Where there is no regret, the loss is drawn.
     """
-    choices = list(best_settings(results))
+    choices = list(best_settings(results, most=style.MOST_CURVES))
     measure = "regret" if any(choice.measure == "regret" for choice in choices) else "loss"
     ax, curves = ax or style.new_axes(), [_over_rounds(c, measure, "bound") for c in choices]
-    values = draw_curves(ax, curves, learners=list(learners_in(results)))
+    values = draw_curves(
+        ax, curves, learners=list(learners_in(results)), total=count_problems(results)
+    )
     ax.set_xscale("log")
     style.scale_to_fit(ax, values, ceiling=_above_survivors(curves))
     return style.finish(ax, "round", measure)
@@ -61,10 +63,16 @@ def plot_risk(results: Results, ax: Axes | None = None, *, variable: str = "risk
         raise InputError('these results hold no risk. Run again with record = ["risk"].')
     if variable not in recorded:
         raise unknown("variable", variable, recorded)
-    choices = [choice for choice in best_settings(results) if variable in choice.runs]
+    choices = [c for c in best_settings(results, most=style.MOST_CURVES) if variable in c.runs]
     curves = [_over_rounds(choice, variable, f"averaged_{variable}") for choice in choices]
     ax = ax or style.new_axes()
-    values = draw_curves(ax, curves, dashed="averaged iterate", learners=list(learners_in(results)))
+    values = draw_curves(
+        ax,
+        curves,
+        dashed="averaged iterate",
+        learners=list(learners_in(results)),
+        total=count_problems(results),
+    )
     ax.set_xscale("log")
     if variable.endswith("risk"):
         style.scale_to_fit(ax, values, ceiling=_above_survivors(curves))
@@ -99,26 +107,45 @@ def plot_regret_by(results: Results, path: str, ax: Axes | None = None) -> Axes:
     return style.finish(ax, path.removeprefix("learner."), f"{measure} at the last round")
 
 
-def save_figures(results: Results, folder: Path) -> list[Path]:
-    """Draws the figures that suit these results, and returns their files."""
+def sweep_drawings(results: xr.DataTree) -> Iterator[Drawing]:
+    """The figures that suit these results."""
     if next(best_settings(results), None) is None:  # No run has finished.
-        return []
-    plots: dict[str, Callable[[Results], Axes]] = {"regret": plot_regret}
+        return
+    for name, (caption, plot) in _plots(results).items():
+        figure = style.new_figure()
+        plot(results, ax=style.new_axes(figure))
+        yield Drawing(name, caption, figure)
+
+
+def _plots(results: Results) -> dict[str, tuple[str, Callable[..., Axes]]]:
+    """A caption and a plot function, by the name of its file."""
+    by_round = "by round, at each learner's best setting."
+    plots: dict[str, tuple[str, Callable[..., Axes]]] = {
+        "regret": (f"Means {by_round} {_BANDS} a bound.", plot_regret)
+    }
     for path in _numeric_paths(results):
-        name = f"regret_by_{path.removeprefix('learner.')}"
-        plots[name] = functools.partial(plot_regret_by, path=path)
+        short = path.removeprefix("learner.")
+        plots[f"regret_by_{short}"] = (
+            f"Means at the last round against {short}, with any other settings at their best.",
+            functools.partial(plot_regret_by, path=path),
+        )
     if sweeps_comparator_norm(results):
-        plots[f"regret_by_{RADIUS}"] = plot_comparator_norm
+        plots[f"regret_by_{RADIUS}"] = (
+            "Mean regret at the last round against the comparator's radius, for every setting.",
+            plot_comparator_norm,
+        )
     for measure in recorded_measures(results):
-        plots[f"{measure}_regret"] = functools.partial(plot_changing, measure=measure)
+        plots[f"{measure}_regret"] = (
+            f"Mean {measure} regret by round, at the setting with the least of it.",
+            functools.partial(plot_changing, measure=measure),
+        )
     for variable in _recorded_risks(results):
-        plots[variable] = functools.partial(plot_risk, variable=variable)
-    files = [folder / f"{name}.png" for name in plots]
-    for file, plot in zip(files, plots.values(), strict=True):
-        figure = cast(Figure, plot(results).figure)
-        figure.savefig(file, dpi=150)
-        pyplot.close(figure)
-    return files
+        plots[variable] = (
+            f"The last iterate's mean {variable.replace('held_out_', 'held-out ')} {by_round} "
+            f"{_BANDS} the averaged iterate's.",
+            functools.partial(plot_risk, variable=variable),
+        )
+    return plots
 
 
 def _over_rounds(choice: Choice, variable: str, dashed: str) -> Curve:

@@ -1,6 +1,7 @@
 """A study's ranking for people to read: in a terminal, in Markdown and in LaTeX."""
 
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,11 +9,13 @@ import pandas as pd
 import xarray as xr
 
 from olo_jax.report.csv_text import csv_text
-from olo_jax.report.printing import print_remarks, print_table, printable, spell_interval
 from olo_jax.report.standings import ranking, rules_of
+from olo_jax.report.tables import Table, printable, spell_interval
 from olo_jax.studies.rules import MEASURES
 
-Columns = dict[str, list[str]]
+Columns = Mapping[str, Sequence[str]]
+
+_TEXT = ("schedule", "verdict")
 
 _LATEX = {
     "\\": r"\textbackslash{}",
@@ -24,33 +27,28 @@ _LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[":
 _LATEX |= {symbol: f"\\{symbol}" for symbol in "&%$#_{}"}
 
 
-def print_ranking(results: xr.DataTree) -> None:
-    print_remarks(results)
-    for title, columns in _tables(results).items():
-        print(f"\n{printable(title)}")
-        print_table(columns, text=("schedule", "verdict"))
-    print("", *_notes(results), sep="\n")
+def ranking_tables(results: xr.DataTree) -> list[Table]:
+    """A table for each optimizer and horizon. The last has the notes, which hold for all."""
+    rules, frame = rules_of(results), ranking(results)
+    *tables, last = (
+        Table(f"{key[1]}, {key[0]} rounds", _columns(rows, rules["tune_by"]), _TEXT)
+        for key, rows in frame.groupby(["rounds", "optimizer"], sort=False)
+    )
+    return [*tables, last._replace(notes=_notes(rules, frame))]
 
 
-def save_ranking(results: xr.DataTree, folder: Path) -> list[Path]:
-    """Writes the ranking as CSV, at full precision, and as Markdown and LaTeX."""
-    tables, notes = _tables(results), _notes(results)
+def save_ranking(results: xr.DataTree, tables: Sequence[Table], folder: Path) -> list[Path]:
+    """Writes the ranking as CSV, at full precision, and its tables as Markdown and LaTeX."""
+    notes = tables[-1].notes
+    markdown = [_markdown(table.title, table.columns) for table in tables]
     texts = {
         "schedules.csv": csv_text(ranking(results)),
-        "schedules.md": "\n".join(
-            [*(_markdown(*table) for table in tables.items()), *map(_markdown_text, notes), ""]
-        ),
-        "schedules.tex": "\n".join(_latex(*table, notes) for table in tables.items()),
+        "schedules.md": "\n".join([*markdown, *map(_markdown_text, notes), ""]),
+        "schedules.tex": "\n".join(_latex(table.title, table.columns, notes) for table in tables),
     }
     for name, text in texts.items():
         (folder / name).write_text(text, encoding="utf-8")
     return [folder / name for name in texts]
-
-
-def _tables(results: xr.DataTree) -> dict[str, Columns]:
-    tune_by = rules_of(results)["tune_by"]
-    groups = ranking(results).groupby(["rounds", "optimizer"], sort=False)
-    return {f"{key[1]}, {key[0]} rounds": _columns(frame, tune_by) for key, frame in groups}
 
 
 def _columns(frame: pd.DataFrame, tune_by: str) -> Columns:
@@ -76,8 +74,7 @@ def _columns(frame: pd.DataFrame, tune_by: str) -> Columns:
     return columns
 
 
-def _notes(results: xr.DataTree) -> list[str]:
-    rules, frame = rules_of(results), ranking(results)
+def _notes(rules: dict[str, Any], frame: pd.DataFrame) -> list[str]:
     measure, totals = rules["tune_by"].replace("_", " "), frame.sum(numeric_only=True)
     notes = [
         f"Means over {frame['runs'].iloc[0]} seeds, at the rate with the least {measure} on "
@@ -115,7 +112,7 @@ def _markdown(title: str, columns: Columns) -> str:
     )
 
 
-def _latex(title: str, columns: Columns, notes: list[str]) -> str:
+def _latex(title: str, columns: Columns, notes: Sequence[str]) -> str:
     def escape(text: str) -> str:
         return "".join(_LATEX.get(symbol, symbol) for symbol in _one_line(text))
 
@@ -123,7 +120,7 @@ def _latex(title: str, columns: Columns, notes: list[str]) -> str:
         " & ".join(map(escape, row)) + r" \\"
         for row in [columns, *zip(*columns.values(), strict=True)]
     )
-    alignment = "".join("l" if name in ("schedule", "verdict") else "r" for name in columns)
+    alignment = "".join("l" if name in _TEXT else "r" for name in columns)
     lines = [
         r"\begin{table}\centering\small",
         rf"\caption{{{escape(' '.join([f'{title}.', *notes]))}}}",

@@ -1,6 +1,8 @@
 """Picks each learner's best setting, and averages over seeds."""
 
 import functools
+import itertools
+import math
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -33,6 +35,11 @@ def learners_in(results: Results) -> dict[str, xr.Dataset]:
         else [n.to_dataset() for n in results.children.values()]
     )
     return {dataset.attrs["learner"]: dataset for dataset in datasets}
+
+
+def remarks_in(results: Results) -> list[str]:
+    datasets = learners_in(results).values()
+    return list(dict.fromkeys(r for each in datasets for r in each.attrs["remarks"].splitlines()))
 
 
 def axes_of(dataset: xr.Dataset) -> list[str]:
@@ -93,34 +100,49 @@ def over_seeds(dataset: xr.Dataset, name: str) -> xr.Dataset:
     return xr.Dataset({key: (dims, value) for key, value in counts.items()}, last.coords)
 
 
-def best_settings(results: Results) -> Iterator[Choice]:
+def count_problems(results: Results) -> int:
+    """Over all the learners."""
+    return sum(
+        math.prod(dataset.sizes[dim] for dim in axes_of(dataset) if not is_setting(dataset, dim))
+        for dataset in learners_in(results).values()
+    )
+
+
+def best_settings(results: Results, *, most: int | None = None) -> Iterator[Choice]:
     """The best has the most seeds with a result, and then the least mean at the last round.
 
-    A problem with no finished run is left out.
+    A problem with no finished run is left out. Past `most` problems in all, each learner has only
+    its first few.
     """
-    for name, dataset in learners_in(results).items():
-        settings = [dim for dim in axes_of(dataset) if is_setting(dataset, dim)]
-        problems = [dim for dim in axes_of(dataset) if dim not in settings]
-        scored = functools.cache(functools.partial(over_seeds, dataset))
-        for index in np.ndindex(*(dataset.sizes[dim] for dim in problems)):
-            at = dict(zip(problems, index, strict=True))
-            measure = "regret" if scored("regret")["finite"][at].any() else "loss"
-            scores = scored(measure).isel(at)
-            ranks = [scores[key].values.ravel() for key in ("mean", "finite", "diverged")]
-            if not ranks[1].any() and not ranks[2].any():
-                continue
-            best = np.lexsort((-ranks[2], np.nan_to_num(ranks[0]), -ranks[1]))[0]
-            at |= zip(settings, np.unravel_index(best, scores["mean"].shape), strict=True)
-            runs = dataset.isel(at)
-            runs = runs.sel(round=slice(runs["last_round"].item())).compute()
-            runs = runs.isel(seed=runs["status"].values[:, -1] != "missing")
-            problem, setting = (
-                {path: runs[path].item() for dim in dims for path in paths_along(dataset, dim)}
-                for dims in (problems, settings)
-            )
-            diverged, missing = (int(scores[key].sum()) for key in ("diverged", "missing"))
-            total = scores["mean"].size * dataset.sizes["seed"]
-            yield Choice(name, problem, setting, measure, runs, diverged, missing, total)
+    datasets = learners_in(results)
+    each = max(most // len(datasets), 1) if most and count_problems(results) > most else None
+    for name, dataset in datasets.items():
+        yield from itertools.islice(_choices(name, dataset), each)
+
+
+def _choices(name: str, dataset: xr.Dataset) -> Iterator[Choice]:
+    settings = [dim for dim in axes_of(dataset) if is_setting(dataset, dim)]
+    problems = [dim for dim in axes_of(dataset) if dim not in settings]
+    scored = functools.cache(functools.partial(over_seeds, dataset))
+    for index in np.ndindex(*(dataset.sizes[dim] for dim in problems)):
+        at = dict(zip(problems, index, strict=True))
+        measure = "regret" if scored("regret")["finite"][at].any() else "loss"
+        scores = scored(measure).isel(at)
+        ranks = [scores[key].values.ravel() for key in ("mean", "finite", "diverged")]
+        if not ranks[1].any() and not ranks[2].any():
+            continue
+        best = np.lexsort((-ranks[2], np.nan_to_num(ranks[0]), -ranks[1]))[0]
+        at |= zip(settings, np.unravel_index(best, scores["mean"].shape), strict=True)
+        runs = dataset.isel(at)
+        runs = runs.sel(round=slice(runs["last_round"].item())).compute()
+        runs = runs.isel(seed=runs["status"].values[:, -1] != "missing")
+        problem, setting = (
+            {path: runs[path].item() for dim in dims for path in paths_along(dataset, dim)}
+            for dims in (problems, settings)
+        )
+        diverged, missing = (int(scores[key].sum()) for key in ("diverged", "missing"))
+        total = scores["mean"].size * dataset.sizes["seed"]
+        yield Choice(name, problem, setting, measure, runs, diverged, missing, total)
 
 
 def mean_and_margin(values: xr.DataArray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,14 +1,14 @@
 """Figures of a schedule study. Each takes one node of its results: an optimizer at a horizon."""
 
-from pathlib import Path
-from typing import Any
+import math
+from collections.abc import Iterator
 
 import numpy as np
 import xarray as xr
-from matplotlib import pyplot
 from matplotlib.axes import Axes
 
 from olo_jax.report import style
+from olo_jax.report.saving import Drawing
 from olo_jax.report.selection import mean_and_margin
 from olo_jax.report.standings import rules_of
 
@@ -28,7 +28,8 @@ def plot_loss_curves(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
     for index, runs in enumerate(heat.dataset[variable]):
         mean, margin = mean_and_margin(runs)
         colour = _line(ax, index, rounds, mean, runs)
-        ax.fill_between(rounds, mean - margin, mean + margin, color=colour, alpha=0.15, lw=0)
+        band = style.band_style(colour, heat.sizes["schedule"])
+        ax.fill_between(rounds, mean - margin, mean + margin, **band)
         means.append(mean)
     _zoom(ax, np.array(means)[:, len(rounds) // 3 :])
     return style.finish(ax, "round", "loss of the last iterate" if variable == "risk" else variable)
@@ -40,7 +41,7 @@ def plot_predicted(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
     for index, curve in enumerate(curves):
         _line(ax, index, heat.dataset["round"].values, curve.values, curve)
     _zoom(ax, curves.values[:, curves.shape[1] // 3 :])
-    return style.finish(ax, "round", "bound on the excess loss of SGD")
+    return style.finish(ax, "round", "bound on SGD's excess loss")
 
 
 def plot_rates(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
@@ -63,38 +64,37 @@ def plot_rates(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
             ax.axvline(suggested, color=colour, ls=":", lw=1)
     if tuning["suggested_rate"].notnull().any():
         ax.plot([], [], ":", color="grey", label="rate from theory")
-    ax.set_xscale("log", base=2)
+    ax.set_xscale("log")
     finite = means.values[np.isfinite(means.values)]
     # Rates that blow up would flatten the rest.
     _zoom(ax, finite[finite <= np.median(finite)] if finite.size else finite)
     return style.finish(ax, "base rate", rules_of(heat.root)["tune_by"].replace("_", " "))
 
 
-def save_study_figures(results: xr.DataTree, folder: Path) -> list[Path]:
-    """Three figures, with a column for each optimizer and horizon."""
-    heats = list(results.children.values())
+def study_drawings(results: xr.DataTree) -> Iterator[Drawing]:
+    """Three figures, with panels for each optimizer and horizon, two to a row."""
     figures = {
-        "shapes.png": [plot_shapes],
-        "curves.png": [plot_loss_curves, plot_predicted],
-        "rates.png": [plot_rates],
+        "rates": (
+            "The score on the tuning seeds against the base rate. A ring marks the best rate, and "
+            "a cross on the top edge one that diverged.",
+            [plot_rates],
+        ),
+        "shapes": ("Each schedule's steps at a base rate of 1.", [plot_shapes]),
+        "curves": (
+            "Left: each schedule at its best rate, with a 95% interval over seeds. Right: the "
+            "last-iterate bound for SGD on convex costs, at the rate that it suggests.",
+            [plot_loss_curves, plot_predicted],
+        ),
     }
-    for name, plots in figures.items():
-        size = (5.5 * len(heats) + 1.5, 3.8 * len(plots))
-        figure, grid = pyplot.subplots(
-            len(plots), len(heats), figsize=size, squeeze=False, layout="constrained"
-        )
-        entries: dict[str, Any] = {}
-        for (row, column), ax in np.ndenumerate(grid):
-            plots[row](heats[column], ax)
-            ax.get_legend().remove()
-            ax.set_title(style.literal(heats[column].attrs["learner"]) if row == 0 else "")
-            handles, labels = ax.get_legend_handles_labels()
-            entries |= dict(zip(labels, handles, strict=True))
-        where: Any = "outside right center"
-        figure.legend(entries.values(), entries, loc=where, frameon=False)
-        figure.savefig(folder / name, dpi=150)
-        pyplot.close(figure)
-    return [folder / name for name in figures]
+    for name, (caption, plots) in figures.items():
+        panels = [(heat, plot) for heat in results.children.values() for plot in plots]
+        rows, columns = math.ceil(len(panels) / 2), min(len(panels), 2)
+        figure = style.new_figure(width=7, height=3 * rows)
+        for place, (heat, plot) in enumerate(panels, 1):
+            ax = plot(heat, figure.add_subplot(rows, columns, place))
+            ax.set_title(style.literal(heat.attrs["learner"]), fontsize="medium", wrap=True)
+        style.share_legend(figure)
+        yield Drawing(name, caption, figure)
 
 
 def _tuning(heat: xr.DataTree) -> xr.Dataset:
@@ -104,9 +104,9 @@ def _tuning(heat: xr.DataTree) -> xr.Dataset:
 def _line(
     ax: Axes, index: int, x: np.ndarray, y: np.ndarray, of: xr.DataArray, markers: int = 8
 ) -> str:
-    look, every = style.curve_style(index), max(len(x) // markers, 1)
+    look, every = style.curve_style(index), style.staggered(index, len(x), markers)
     label = style.literal(str(of["schedule"].item()))
-    ax.plot(x, y, label=label, lw=1.2, markevery=(index * every // 8 % every, every), **look)
+    ax.plot(x, y, label=label, lw=1.2, markevery=every, **look)
     return look["color"]
 
 

@@ -1,35 +1,61 @@
 """The look that all figures share."""
 
 import textwrap
+from collections.abc import Sequence, Sized
 from typing import Any, cast
 
 import numpy as np
-from matplotlib import pyplot, ticker
+from matplotlib import ticker
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
+from matplotlib.transforms import ScaledTranslation
 
-from olo_jax.report.printing import printable
+from olo_jax.report.tables import printable
 
-# Okabe and Ito's colour-blind-safe palette, without its yellow. Markers tell repeats apart.
+# Okabe and Ito's colour-blind-safe palette, without its yellow. Each curve also has a marker of
+# its own, which serves where colours repeat and in grey print.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-_MARKERS = "os^Dv"
-MOST_CURVES = 14
-_WIDTH, _HEIGHT = 7.0, 4.2  # In inches, without the legend.
+_MARKERS = "os^DvPX<>*dph1"
+MOST_CURVES = len(_MARKERS)
+_WIDTH, _HEIGHT = 6.0, 3.6  # In inches, without the legend.
 _OUR_AXES = "olo_jax"
 _FARTHEST = 1e100  # Matplotlib overflows on an axis that reaches the largest floats.
+_SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
-def new_axes() -> Axes:
-    figure = pyplot.figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
+def new_figure(width: float = _WIDTH, height: float = _HEIGHT) -> Figure:
+    """A figure for a file, which needs no pyplot."""
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def new_axes(figure: Figure | None = None) -> Axes:
+    """Axes that fill `figure`, or else a new one that pyplot and notebooks will show."""
+    if figure is None:
+        from matplotlib import pyplot  # Slow to import.
+
+        figure = pyplot.figure(figsize=(_WIDTH, _HEIGHT), layout="constrained")
     return figure.add_subplot(gid=_OUR_AXES)
+
+
+def is_dense(points: Sized) -> bool:
+    """Whether a mark for each point would swell a PDF or an SVG."""
+    return len(points) > 5000
 
 
 def curve_style(index: int) -> dict[str, Any]:
     return {
         "color": _COLOURS[index % len(_COLOURS)],
-        "marker": _MARKERS[index % len(_MARKERS)],
-        "markersize": 4,
+        "marker": _MARKERS[index % MOST_CURVES],
+        "markersize": 4 if index < 5 else 5,  # The later shapes have less area.
     }
+
+
+def band_style(colour: str, curves: int) -> dict[str, Any]:
+    """The more bands there are, the fainter each is."""
+    return {"color": colour, "alpha": 0.4 / (1 + curves) ** 0.7, "lw": 0}
 
 
 def staggered(index: int, points: int, markers: int = 8) -> tuple[int, int]:
@@ -71,9 +97,9 @@ def scale_to_fit(ax: Axes, values: np.ndarray, *, ceiling: float = np.inf) -> No
 
 
 def scale_to_sweep(ax: Axes, values: np.ndarray) -> None:
-    """An x axis for swept values: logarithmic if they span decades, and ticked at a few counts."""
+    """An x axis for swept values: logarithmic if they span a decade, and ticked at a few counts."""
     values = np.unique(values)
-    if values.dtype.kind in "fiu" and values.size and values[-1] > 10 * values[0] > 0:
+    if values.dtype.kind in "fiu" and values.size and values[-1] > 9 * values[0] > 0:
         ax.set_xscale("log")
     if values.dtype.kind in "biu" and len(values) <= 12:
         ax.set_xticks(values, list(map(str, values)))
@@ -85,21 +111,70 @@ def finish(ax: Axes, xlabel: str, ylabel: str) -> Axes:
     ax.set(xlabel=xlabel, ylabel=ylabel)
     ax.spines[["top", "right"]].set_visible(False)
     ax.grid(alpha=0.25)
+    for axis in (ax.xaxis, ax.yaxis):
+        if isinstance(axis.get_major_formatter(), ticker.LogFormatter):
+            axis.set_major_formatter(_PlainLogFormatter())
+        if isinstance(axis.get_minor_formatter(), ticker.LogFormatter):
+            axis.set_minor_formatter(_PlainLogFormatter())
     handles, labels = ax.get_legend_handles_labels()
-    # A character of the legend is about 1/16 inch wide, and its sample line takes 10 of them.
-    characters = int(16 * ax.bbox.width / ax.figure.dpi)
-    labels = ["\n".join(textwrap.wrap(label, max(characters, 30))) for label in labels]
-    longest = max((len(line) for label in labels for line in label.splitlines()), default=0)
-    legend = ax.legend(
-        handles,
-        labels,
-        loc="upper center",
-        bbox_to_anchor=(0.5, -0.15),
-        ncols=min(max((characters + 10) // (longest + 10), 1), 4),
-        fontsize="small",
-        frameon=False,
-    )
+    if not labels:
+        return ax
+    figure = cast(Figure, ax.figure)
+    below = ax.transAxes + ScaledTranslation(0, -0.45, figure.dpi_scale_trans)
+    place = {"loc": "upper center", "bbox_to_anchor": (0.5, 0), "bbox_transform": below}
+    # The axes widen once the figure is laid out.
+    legend = _legend(ax, handles, labels, 1.17 * ax.bbox.width / figure.dpi, **place)
     if ax.get_gid() == _OUR_AXES:
-        figure = cast(Figure, ax.figure)
         figure.set_figheight(_HEIGHT + legend.get_window_extent().height / figure.dpi)
     return ax
+
+
+def share_legend(figure: Figure) -> None:
+    """Replaces the legends of the panels with one below them all."""
+    entries: dict[str, Artist] = {}
+    for ax in figure.axes:
+        if legend := ax.get_legend():
+            legend.remove()
+        handles, labels = ax.get_legend_handles_labels()
+        entries |= dict(zip(labels, handles, strict=True))
+    width, height = figure.get_size_inches()
+    legend = _legend(figure, [*entries.values()], [*entries], width, loc="outside lower center")
+    figure.set_figheight(height + legend.get_window_extent().height / figure.dpi)
+
+
+def _legend(
+    owner: Axes | Figure, handles: Sequence[Artist], labels: list[str], inches: float, **place: Any
+) -> Legend:
+    # A character is about 1/16 inch wide, and a sample line with its gaps takes 7 of them.
+    room = int(16 * inches)
+    labels = ["\n".join(textwrap.wrap(label, max(room - 7, 30))) for label in labels]
+    longest = max((len(line) for label in labels for line in label.splitlines()), default=0)
+    look = {"fontsize": "small", "frameon": False, "columnspacing": 1.2, "handletextpad": 0.5}
+    columns = min(max(round(room / (longest + 7)), 1), 4)
+    while True:
+        legend = owner.legend(handles, labels, ncols=columns, **look, **place)
+        if columns == 1 or legend.get_window_extent().width <= inches * owner.figure.dpi:
+            return legend
+        legend.remove()
+        columns -= 1
+
+
+class _PlainLogFormatter(ticker.LogFormatter):
+    """Labels the usual ticks in plain text, which stays editable, and is far quicker to set than
+    mathematics."""
+
+    _decimal = True
+
+    def set_locs(self, locs: Any = None) -> None:
+        super().set_locs(locs)
+        low, high = sorted(cast(Axis, self.axis).get_view_interval())
+        self._decimal = all(1e-3 <= abs(x) <= 1e4 for x in locs if x and low <= x <= high)
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        if x and not super().__call__(x, pos):
+            return ""
+        if self._decimal or not x:
+            return self.fix_minus(f"{x:g}")
+        factor, power = f"{x:.2e}".split("e")
+        lead = {1.0: "", -1.0: "-"}.get(float(factor), f"{float(factor):g}\N{MULTIPLICATION SIGN}")
+        return self.fix_minus(f"{lead}10{str(int(power)).translate(_SUPERSCRIPTS)}")

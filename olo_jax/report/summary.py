@@ -18,10 +18,10 @@ def summary(results: Results) -> pd.DataFrame:
     `growth`. Risks and accuracies are there if they were recorded. `diverged`, `missing` and `runs`
     count every setting.
     """
-    return pd.DataFrame(map(_row, best_settings(results)))
+    return pd.DataFrame(map(summary_row, best_settings(results)))
 
 
-def _row(choice: Choice) -> dict[str, Any]:
+def summary_row(choice: Choice) -> dict[str, Any]:
     final, growth = choice.runs.isel(round=-1), fit_growth(choice.runs["regret"])
 
     def means(*names: str) -> dict[str, float]:

@@ -8,8 +8,8 @@ import numpy as np
 import xarray as xr
 
 from olo_jax.errors import InputError
-from olo_jax.report.printing import print_remarks, print_table, spell_number
 from olo_jax.report.selection import Results, learners_in
+from olo_jax.report.tables import Table, spell_number
 
 SEQUENCE_FILE = "sequence.csv"
 _ROUNDING = 1e-9  # Some bounds are attained, and the regret may then fall on either side.
@@ -29,8 +29,7 @@ def save_sequence(results: Results, folder: Path) -> None:
     frame.to_csv(folder / SEQUENCE_FILE, index=False, lineterminator="\n")
 
 
-def print_worst_case(results: Results) -> None:
-    print_remarks(results)
+def worst_case_tables(results: Results) -> list[Table]:
     last = witness_in(results).isel(round=-1)
     name, search = last.attrs["learner"], json.loads(last.attrs["search"])
     regret, bound, claim = (last[key].item() for key in ("regret", "bound", "claim"))
@@ -42,11 +41,13 @@ def print_worst_case(results: Results) -> None:
         "its bound": [spell_number(bound) + " (expected)" * expected],
         "claim": [spell_number(claim) if search["claim"] else ""],
     }
-    print_table(columns, text=("learner",))
-    print("\nThe regret found is a lower bound on the worst case: a worse sequence may exist.")
-    print(_about_bound(last, regret, bound))
+    notes = [
+        "The regret found is a lower bound on the worst case: a worse sequence may exist.",
+        _about_bound(last, regret, bound),
+    ]
     if search["claim"]:
-        print(_about_claim(search["claim"], regret, claim))
+        notes.append(_about_claim(search["claim"], regret, claim))
+    return [Table("The worst sequence found", columns, ("learner",), notes)]
 
 
 def _about_bound(last: Any, regret: float, bound: float) -> str:

@@ -36,6 +36,10 @@ def python(*arguments, **environment):
     )
 
 
+def imported(finished):
+    return {line.split("|")[-1].strip() for line in finished.stderr.splitlines()}
+
+
 def test_run_export_and_plot(olo_command, write, tmp_path):
     out = tmp_path / "out"
     ran = olo_command("run", write(CONFIG), "--out", out)
@@ -54,7 +58,11 @@ def test_run_export_and_plot(olo_command, write, tmp_path):
     )
 
     (out / "regret.png").unlink()
-    assert olo_command("plot", out).code == 0
+    assert "--format pdf" in ran.err
+    assert olo_command("plot", out, "--format", "jpeg").code == 2
+    assert olo_command("plot", out, "--format", "PDF").out == ran.out
+    assert (out / "regret.pdf").read_bytes().startswith(b"%PDF")
+    assert 'name = "[b]$1/t$"' in (out / "report.html").read_text()
     assert (out / "regret.png").read_bytes().startswith(b"\x89PNG")
 
 
@@ -119,9 +127,7 @@ def test_list_shows_keys_and_defaults(olo_command):
 def test_help_and_version_do_not_import_jax(flag, expected):
     finished = python("-X", "importtime", "-m", "olo_jax", flag)
     assert expected in finished.stdout
-    assert not {"jax", "numpy"} & {
-        line.split("|")[-1].strip() for line in finished.stderr.splitlines()
-    }
+    assert not {"jax", "numpy"} & imported(finished)
 
 
 def test_building_a_game_loads_no_heavy_library():
@@ -133,9 +139,11 @@ print(sorted({"pandas", "xarray", "matplotlib", "sklearn"} & set(sys.modules)))
     assert python("-c", script).stdout.strip() == "[]"
 
 
-def test_compiled_programs_are_kept_between_commands(write, tmp_path):
+def test_compiled_programs_are_kept_between_commands_and_a_run_imports_little(write, tmp_path):
     def cached_after_a_run(config):
-        python(
+        finished = python(
+            "-X",
+            "importtime",
             "-m",
             "olo_jax",
             "run",
@@ -145,6 +153,7 @@ def test_compiled_programs_are_kept_between_commands(write, tmp_path):
             "--force",
             XDG_CACHE_HOME=str(tmp_path),
         )
+        assert not {"matplotlib.pyplot", "scipy.stats", "sklearn"} & imported(finished)
         return {file.name for file in (tmp_path / "olo_jax").iterdir()}
 
     first = cached_after_a_run(CONFIG)

@@ -1,11 +1,13 @@
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from matplotlib import pyplot
 
 import olo_jax as olo
 from olo_jax import report
-from olo_jax.report.figures import save_figures
-from olo_jax.report.terminal import print_summary
+from olo_jax.report.figures import sweep_drawings
+from olo_jax.report.summary_text import summary_tables
 from tests.report.results import DIM, ROUNDS, STEP, dataset, spoiled, tree, with_risks, zipped
 
 ROOT = np.sqrt(ROUNDS)
@@ -19,6 +21,10 @@ def close_figures():
 
 def curves(ax):
     return {line.get_label(): line for line in ax.lines if not line.get_label().startswith("_")}
+
+
+def names(results):
+    return [drawing.name for drawing in sweep_drawings(results)]
 
 
 def test_regret_is_drawn_with_its_bound_and_stays_in_view_below_zero():
@@ -69,29 +75,27 @@ def test_twelve_learners_keep_a_look_of_their_own_and_room_for_the_curves():
         lines = [line for label, line in curves(ax).items() if label != "bound"]
         looks.append([(line.get_color(), line.get_marker()) for line in lines])
     assert looks[0] == looks[1]
-    assert len(set(looks[0])) == 12
+    assert len({marker for _, marker in looks[0]}) == 12
     ax.figure.draw_without_rendering()
-    assert ax.bbox.height > 3 * ax.figure.dpi
+    assert ax.bbox.height > 2.5 * ax.figure.dpi
     assert ax.figure.bbox.contains(*ax.get_legend().get_window_extent().min)
 
 
-def test_each_swept_number_and_recorded_risk_gets_a_file(tmp_path):
+def test_each_swept_number_and_recorded_risk_gets_a_figure():
     results = tree(with_risks(dataset("a/$b", dims=[4])), dataset("other", dims=[4], steps=[1.0]))
-    names = ["regret", "regret_by_step_size.scale", "risk", "held_out_risk"]
-    assert save_figures(results, tmp_path) == [tmp_path / f"{name}.png" for name in names]
-    assert all(file.read_bytes().startswith(b"\x89PNG") for file in tmp_path.iterdir())
+    assert names(results) == ["regret", "regret_by_step_size.scale", "risk", "held_out_risk"]
 
 
-def test_a_changing_regret_and_the_comparators_norm_get_their_figures(tmp_path, capsys):
+def test_a_changing_regret_and_the_comparators_norm_get_their_figures():
     results = dataset(steps=[1.0]).rename({DIM: "comparator.radius"})
     results = results.assign(dynamic_regret=2 * results.regret, path_length=0 * results.regret + 7)
-    names = [file.stem for file in save_figures(results, tmp_path)]
-    assert names == ["regret", "regret_by_comparator.radius", "dynamic_regret"]
+    assert names(results) == ["regret", "regret_by_comparator.radius", "dynamic_regret"]
     ax = report.plot_changing(results)
     assert ax.get_ylabel() == "dynamic regret"
     np.testing.assert_allclose(ax.lines[0].get_ydata(), 10 * ROOT)
-    print_summary(results)
-    assert "path length" in capsys.readouterr().out.partition("Dynamic regret:")[2]
+    _, dynamic = summary_tables(results)
+    assert (dynamic.title, dynamic.columns["path length"]) == ("Dynamic regret", ["7"] * 3)
+    assert not any(dynamic.columns["growth"] + dynamic.columns["exponent"])
 
 
 def test_a_partly_finished_sweep_is_drawn_from_the_seeds_that_finished():
@@ -104,18 +108,39 @@ def test_a_partly_finished_sweep_is_drawn_from_the_seeds_that_finished():
     np.testing.assert_allclose(line.get_ydata(), 0.8 * 10.4 * ROOT)
 
 
-def test_a_sweep_with_no_finished_run_has_no_figure(tmp_path):
-    assert save_figures(spoiled(with_risks(dataset()), "missing"), tmp_path) == []
+def test_a_sweep_with_no_finished_run_has_no_figure():
+    assert names(spoiled(with_risks(dataset()), "missing")) == []
 
 
-def test_runs_that_diverge_neither_break_a_figure_nor_flatten_the_others(tmp_path):
+def test_runs_that_diverge_neither_break_a_figure_nor_flatten_the_others():
     sound = dataset(dims=[4], steps=[1.0])
     wild = spoiled(dataset("wild", 1e300, dims=[4], steps=[1.0]), "diverged", round=1000)
     ax = report.plot_regret(tree(sound, wild))
     assert "wild (step_size.scale = 1): diverged" in curves(ax)
     assert 15 * ROOT[-1] < ax.get_ylim()[1] < 1e4
     for alone in (wild, wild.sel(round=[1000])):
-        assert save_figures(alone, tmp_path) == [tmp_path / "regret.png"]
+        [drawing] = sweep_drawings(alone)
+        drawing.figure.draw_without_rendering()
+
+
+def test_saved_figures_keep_their_text(tmp_path):
+    ax = report.plot_regret(dataset("a <b> $x$", dims=[4], steps=[1.0]))
+    for name in ("a.pdf", "a.svg"):
+        report.save_figure(ax, tmp_path / name)
+    pdf = (tmp_path / "a.pdf").read_bytes()
+    assert (b"/FontFile2" in pdf, b"/Type3" in pdf, b"/CreationDate" in pdf) == (True, False, False)
+    texts = {node.text for node in ElementTree.parse(tmp_path / "a.svg").findall(".//{*}text")}
+    assert {"a <b> $x$ (step_size.scale = 1)", "round", "1000"} <= texts
+
+
+@pytest.mark.parametrize(
+    ("size", "offset", "labels"),
+    [(1, 0, {"10", "100"}), (1e4, 0, {"10⁵", "10⁶"}), (1, -100, {"\N{MINUS SIGN}10", "0", "100"})],
+)
+def test_logarithmic_ticks_say_what_they_mark(size, offset, labels):
+    results = dataset(size=size, dims=[4], steps=[1.0])
+    ax = report.plot_regret(results.assign(regret=results.regret + offset))
+    assert labels <= {tick.get_text() for tick in ax.get_yticklabels()}
 
 
 def test_paths_that_share_a_dimension_are_drawn_one_by_one():

@@ -3,7 +3,8 @@ import pytest
 from scipy import stats
 
 from olo_jax.report import summary
-from olo_jax.report.terminal import print_summary
+from olo_jax.report.printing import print_tables
+from olo_jax.report.summary_text import summary_tables
 from tests.report.results import ROUNDS, SEEDS, dataset, spoiled, tree, with_risks, zipped
 
 ROOT = np.sqrt(ROUNDS[-1])
@@ -26,7 +27,7 @@ def test_recorded_risks_are_summarised_and_printed(capsys):
     assert (row.average_regret, row.averaged_held_out_risk) == pytest.approx(
         (5 / ROOT, 0.35 + 5 / ROOT)
     )
-    print_summary(results)
+    print_tables(summary_tables(results))
     *_, last, averaged = capsys.readouterr().out.splitlines()
     assert last.split()[4:] == ["last", "0.65811", "±", "0.065", "0.75811", "±", "0.065"]
     assert averaged.split()[4:6] == ["averaged", "0.40811"]
@@ -37,13 +38,21 @@ def test_missing_and_diverged_runs_are_counted_apart(capsys):
     row = summary(results).iloc[0]
     assert (row.diverged, row.missing, row.runs) == (1, 4, 16)
     assert row.regret == pytest.approx(10.4 * ROOT * SEEDS[:3].mean())
-    print_summary(results)
+    print_tables(summary_tables(results))
     assert "4 of 16 runs are missing" in capsys.readouterr().out
 
 
 def test_a_sweep_with_no_finished_run_says_so(capsys):
-    print_summary(spoiled(dataset(), "missing"))
+    print_tables(summary_tables(spoiled(dataset(), "missing")))
     assert capsys.readouterr().out == "No run has finished.\n"
+
+
+def test_a_long_table_shows_every_learner_and_counts_the_runs_that_it_hides(monkeypatch):
+    monkeypatch.setattr("olo_jax.report.summary_text._MOST_ROWS", 4)
+    [table] = summary_tables(tree(dataset("a"), spoiled(dataset("b"), "missing", dim=64, seed=0)))
+    assert table.columns["learner"] == ["a", "a", "b", "b"]
+    assert "2 more rows are not shown" in table.notes[-2]
+    assert "4 of 96 runs are missing" in table.notes[-1]
 
 
 def test_zipped_settings_compete():
