@@ -6,6 +6,17 @@
 #define LANES 64
 #define EACH_LANE _Pragma("omp simd") for (int k = 0; k < LANES; k++)
 
+// Sums along a point are written on whole registers, or gcc would keep them in memory.
+#ifdef __AVX512F__
+#define WIDTH 16
+#else
+#define WIDTH 8
+#endif
+typedef float Vector __attribute__((vector_size(4 * WIDTH), aligned(4), may_alias));
+#define AT(lanes) (*(Vector *)&(lanes)[v])
+#define EACH_VECTOR for (int v = 0; v < LANES; v += WIDTH)
+#define ALIGNED __attribute__((aligned(64)))
+
 // glibc has vector forms of these, which gcc would otherwise use only under -ffast-math.
 #pragma omp declare simd notinbranch
 float expf(float);
@@ -18,19 +29,24 @@ void ball(int shuffles, int rounds, int dim, int settings, const float *table, c
 #pragma omp parallel for collapse(2)
   for (int s = 0; s < shuffles; s++)
     for (int base = 0; base < settings; base += LANES) {
-      float points[dim][LANES], shrink[LANES];  // A projection is applied on the next pass.
+      float points[dim][LANES] ALIGNED, shrink[LANES];  // A projection waits for the next pass.
       double total[LANES] = {0};
       memset(points, 0, sizeof points);
       EACH_LANE shrink[k] = 1;
       for (int t = 0; t < rounds; t++) {
         const float *grad = table + (long)dim * orders[s * rounds + t];
-        float decay = 1 / sqrtf(t + 1), step[LANES], cost[LANES] = {0}, square[LANES] = {0};
-        EACH_LANE step[k] = scales[base + k] * decay;
-        for (int i = 0; i < dim; i++) EACH_LANE {
-          float played = points[i][k] * shrink[k];
-          cost[k] += grad[i] * played;
-          points[i][k] = played - step[k] * grad[i];
-          square[k] += points[i][k] * points[i][k];
+        float decay = 1 / sqrtf(t + 1), cost[LANES], square[LANES];
+        EACH_VECTOR {
+          Vector step = AT(scales + base) * decay, factor = AT(shrink), paid = {0}, length = {0};
+#pragma GCC unroll 8
+          for (int i = 0; i < dim; i++) {
+            Vector played = AT(points[i]) * factor, moved = played - step * grad[i];
+            paid += grad[i] * played;
+            length += moved * moved;
+            AT(points[i]) = moved;
+          }
+          AT(cost) = paid;
+          AT(square) = length;
         }
         EACH_LANE {
           total[k] += cost[k];
@@ -48,15 +64,17 @@ void logistic(int shuffles, int rounds, int dim, int settings, const float *tabl
 #pragma omp parallel for collapse(2)
   for (int s = 0; s < shuffles; s++)
     for (int base = 0; base < settings; base += LANES) {
-      float points[dim][LANES], first[dim][LANES], second[dim][LANES];
+      float points[dim][LANES] ALIGNED, first[dim][LANES] ALIGNED, second[dim][LANES] ALIGNED;
       double total[LANES] = {0};
       memset(points, 0, sizeof points);
       memset(first, 0, sizeof first);
       memset(second, 0, sizeof second);
       for (int t = 0; t < rounds; t++) {
         const float *x = table + (long)dim * orders[s * rounds + t];
-        float log_t = logf(t + 1), margin[LANES] = {0}, slope[LANES], step[LANES];
-        for (int i = 0; i < dim; i++) EACH_LANE margin[k] += x[i] * points[i][k];
+        float log_t = logf(t + 1), margin[LANES], slope[LANES], step[LANES];
+        Vector sums[LANES / WIDTH] = {0};
+        for (int i = 0; i < dim; i++) EACH_VECTOR sums[v / WIDTH] += x[i] * AT(points[i]);
+        EACH_VECTOR AT(margin) = sums[v / WIDTH];
         EACH_LANE {
           float small = expf(-fabsf(margin[k]));
           total[k] += (margin[k] < 0 ? -margin[k] : 0) + logf(1 + small);
@@ -64,7 +82,11 @@ void logistic(int shuffles, int rounds, int dim, int settings, const float *tabl
           step[k] = scales[base + k] * expf(-powers[base + k] * log_t);
         }
         if (!adam) {
-          for (int i = 0; i < dim; i++) EACH_LANE points[i][k] -= step[k] * slope[k] * x[i];
+          EACH_VECTOR sums[v / WIDTH] = AT(step) * AT(slope);
+          for (int i = 0; i < dim; i++) {
+            float feature = x[i];
+            EACH_VECTOR AT(points[i]) -= sums[v / WIDTH] * feature;
+          }
           continue;
         }
         float debias1 = 1 / (1 - pow(0.9, t + 1)), debias2 = 1 / (1 - pow(0.999, t + 1));

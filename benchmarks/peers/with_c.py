@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-FLAGS = "-O3 -march=native -mprefer-vector-width=512 -fopenmp -fno-math-errno -fno-trapping-math"
+# gcc's tuning for AMD processors would leave the multiplications and additions of a sum apart.
+FLAGS = """-O3 -march=native -mprefer-vector-width=512 --param=avoid-fma-max-bits=0 -fopenmp
+    -fno-math-errno -fno-trapping-math"""
 
 
 @functools.cache
