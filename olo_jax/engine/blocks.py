@@ -45,7 +45,8 @@ class Blocks(Pace):
                     ),
                     block,
                 )
-                return drop(step(restore(run), restore(drawn)), carried)
+                run = drop(step(restore(run), restore(drawn)), carried)
+                return native.after_first(run) if self.native else run
 
             return lax.fori_loop(first, stop, at, run)
 

@@ -102,6 +102,11 @@ class _Interpreter:
         name, wide = equation.primitive.name, _are_wide(inputs, equation.invars)
         if native.is_call(equation):
             return native.call(lambda xs: self.evaluate(equation.params["jaxpr"], xs))(inputs)
+        if native.is_order(equation) and wide[0]:
+            return [
+                native.ordered(inputs[0], x) if is_wide and x.ndim > 1 else x
+                for x, is_wide in zip(inputs, wide, strict=True)
+            ]
         if any(wide) and name == "reduce_sum":
             return [_sum(inputs[0], equation.params["axes"])]
         if not any(wide) or name in _AXES_FROM_FRONT:

@@ -19,6 +19,7 @@ from olo_jax.core.tracing import nested_equations
 T = TypeVar("T")
 
 _NAME = "olo_native_loop"
+_ORDER = "olo_after"
 _ATTRIBUTE = "xla_cpu_small_call"
 TAG_PRIMITIVE = "xla_metadata_value"
 
@@ -81,6 +82,30 @@ def _never(inputs: list[Any]) -> jax.Array:
         corner = (jax.random.key_data(x) if is_key else jnp.asarray(x)).ravel()[:1]
         bits |= jnp.any(corner != 0).astype(jnp.int32)
     return bits == 0
+
+
+def after_first(tree: T) -> T:
+    """`tree`, with a note for `lanes` that its first leaf should be computed before the others.
+
+    XLA updates a state in place only if every read of it must come first. A loss that nothing
+    else depends on need not, so without the note the whole state is copied in each round.
+    """
+
+    def olo_after(leaves: list[Any]) -> list[Any]:
+        return leaves
+
+    leaves, structure = jax.tree.flatten(tree)
+    return jax.tree.unflatten(structure, jax.jit(olo_after)(leaves))
+
+
+def is_order(equation: JaxprEqn) -> bool:
+    return equation.params.get("name") == _ORDER
+
+
+def ordered(first: jax.Array, later: jax.Array) -> jax.Array:
+    """`later`, in a way that XLA takes to depend on `first`. See `_never`."""
+    never = ((first != 0).astype(jnp.int32) | 2) == 0
+    return jnp.where(never, jnp.zeros_like(later), later)
 
 
 def can_compile(program: Any) -> bool:
