@@ -4,6 +4,7 @@
 import argparse
 import importlib
 import re
+import sys
 from pathlib import Path
 
 from benchmarks.timing import HEADINGS, markdown, race
@@ -23,8 +24,10 @@ for name in arguments.names or names:
     if hasattr(module, "table_of_figures"):
         rows = module.table_of_figures()
     else:
-        races = (race(workload, arguments.repeats) for workload in module.workloads())
-        rows = [HEADINGS, *(row for rows in races for row in rows)]
+        rows = [HEADINGS]
+        for workload in module.workloads():
+            print(f"{workload.title} ...", file=sys.stderr, flush=True)
+            rows += race(workload, arguments.repeats)
     if len(rows) > 1:
         print(markdown(rows), end="\n\n", flush=True)
         if arguments.write:

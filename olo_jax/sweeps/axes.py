@@ -89,7 +89,7 @@ def _settings_count(given: Mapping[str, Any]) -> int:
 
 
 def _checked(axis: Axis) -> Axis:
-    if axis.static:
+    if axis.static or all(type(value) is float and math.isfinite(value) for value in axis.values):
         return axis
     try:
         values = [fields.as_floats(value) for value in axis.values]
