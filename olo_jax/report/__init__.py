@@ -1,4 +1,4 @@
-"""Tables and figures from results: a tree from `run` or `load`, or a dataset from `sweep`."""
+"""Tables and figures from results: what `sweep`, `run` or `load` gives, or sweeps by name."""
 
 from typing import TYPE_CHECKING
 
@@ -61,3 +61,7 @@ __getattr__ = lazy_attributes(
         "save_figure": "olo_jax.report.saving",
     },
 )
+
+
+def __dir__() -> list[str]:
+    return __all__

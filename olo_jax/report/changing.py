@@ -20,6 +20,7 @@ def as_regret(results: Results, measure: str) -> Results:
     its bound in place of `bound`.
 
     `summary`, `growth` and the plots then report that measure, and choose best settings by it.
+    The results of several learners come back as a dict of datasets by name.
     """
     if measure not in MEASURES:
         raise unknown("measure", measure, MEASURES)
@@ -29,8 +30,7 @@ def as_regret(results: Results, measure: str) -> Results:
         )
     if isinstance(results, xr.Dataset):
         return _swapped(results, measure)
-    nodes = {name: _swapped(node.to_dataset(), measure) for name, node in results.children.items()}
-    return xr.DataTree.from_dict(nodes)
+    return {name: _swapped(runs, measure) for name, runs in learners_in(results).items()}
 
 
 def _swapped(runs: xr.Dataset, measure: str) -> xr.Dataset:

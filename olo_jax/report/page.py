@@ -48,8 +48,8 @@ def page(
         _element("h1", text=title),
         *_section("Warnings", *_list(warnings), id="warnings"),
         *(_element("section", *_table(table)) for table in tables),
-        *_section("Figures", *map(_figure, pictures), id="figures"),
         *_section("Remarks", *_list(remarks_in(results))),
+        *_section("Figures", *map(_figure, pictures), id="figures"),
         *_section("Config", *_config(results)),
     )
     html = _element("html", head, body, lang="en")

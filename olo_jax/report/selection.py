@@ -3,14 +3,16 @@
 import functools
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import xarray as xr
 from scipy.special import stdtrit
 
-Results = xr.DataTree | xr.Dataset
+from olo_jax.errors import InputError
+
+Results = xr.DataTree | xr.Dataset | Mapping[str, xr.Dataset]
 
 _BLOCK_NUMBERS = 2**20
 
@@ -29,12 +31,18 @@ class Choice(NamedTuple):
 
 
 def learners_in(results: Results) -> dict[str, xr.Dataset]:
-    datasets = (
-        [results]
-        if isinstance(results, xr.Dataset)
-        else [n.to_dataset() for n in results.children.values()]
-    )
-    return {dataset.attrs["learner"]: dataset for dataset in datasets}
+    if isinstance(results, xr.Dataset):
+        return {results.attrs["learner"]: results}
+    if isinstance(results, xr.DataTree):  # The whole tree, or one learner's node.
+        nodes = [results] if "learner" in results.attrs else results.children.values()
+        return {node.attrs["learner"]: node.to_dataset() for node in nodes}
+    named = results if isinstance(results, Mapping) else {}
+    if not named or not all(isinstance(dataset, xr.Dataset) for dataset in named.values()):
+        raise InputError(
+            "expected a result of olo.sweep, olo.run or olo.load, or a dict of sweeps by name, "
+            f"got {results!r:.60}."
+        )
+    return {str(name): dataset.assign_attrs(learner=str(name)) for name, dataset in named.items()}
 
 
 def remarks_in(results: Results) -> list[str]:

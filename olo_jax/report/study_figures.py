@@ -13,44 +13,44 @@ from olo_jax.report.selection import mean_and_margin
 from olo_jax.report.standings import rules_of
 
 
-def plot_shapes(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
+def plot_shapes(result: xr.DataTree, ax: Axes | None = None) -> Axes:
     """Each schedule's steps at a base rate of 1."""
-    ax, steps = ax or style.new_axes(), _tuning(heat)["step_size"]
+    ax, steps = ax or style.new_axes(), _tuning(result)["step_size"]
     for index, shape in enumerate(steps):
         _line(ax, index, shape["count"].values + 1, shape.values, shape)
     return style.finish(ax, "round", "step size / base rate")
 
 
-def plot_loss_curves(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
+def plot_loss_curves(result: xr.DataTree, ax: Axes | None = None) -> Axes:
     """The last iterate's loss at each schedule's best rate, with a 95% interval over seeds."""
-    ax, variable = ax or style.new_axes(), "risk" if "risk" in heat else "regret"
-    rounds, means = heat.dataset["round"].values, []
-    for index, runs in enumerate(heat.dataset[variable]):
+    ax, variable = ax or style.new_axes(), "risk" if "risk" in result else "regret"
+    rounds, means = result.dataset["round"].values, []
+    for index, runs in enumerate(result.dataset[variable]):
         mean, margin = mean_and_margin(runs)
         colour = _line(ax, index, rounds, mean, runs)
-        band = style.band_style(colour, heat.sizes["schedule"])
+        band = style.band_style(colour, result.sizes["schedule"])
         ax.fill_between(rounds, mean - margin, mean + margin, **band)
         means.append(mean)
     _zoom(ax, np.array(means)[:, len(rounds) // 3 :])
     return style.finish(ax, "round", "loss of the last iterate" if variable == "risk" else variable)
 
 
-def plot_predicted(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
+def plot_predicted(result: xr.DataTree, ax: Axes | None = None) -> Axes:
     """The last-iterate bound for SGD on convex costs, at the rate that it suggests."""
-    ax, curves = ax or style.new_axes(), _tuning(heat)["predicted"]
+    ax, curves = ax or style.new_axes(), _tuning(result)["predicted"]
     for index, curve in enumerate(curves):
-        _line(ax, index, heat.dataset["round"].values, curve.values, curve)
+        _line(ax, index, result.dataset["round"].values, curve.values, curve)
     _zoom(ax, curves.values[:, curves.shape[1] // 3 :])
     return style.finish(ax, "round", "bound on SGD's excess loss")
 
 
-def plot_rates(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
+def plot_rates(result: xr.DataTree, ax: Axes | None = None) -> Axes:
     """The tuned measure against the base rate, on the tuning seeds.
 
     A ring marks the best rate, a cross on the top edge a rate that diverged, and a dotted line the
     rate that theory suggests for SGD.
     """
-    ax, tuning = ax or style.new_axes(), _tuning(heat)
+    ax, tuning = ax or style.new_axes(), _tuning(result)
     rates, means = tuning["rate"].values, tuning["score"].mean("tuning_seed", skipna=False)
     for index, mean in enumerate(means):
         colour = _line(ax, index, rates, mean.values, mean, markers=len(rates))
@@ -68,7 +68,7 @@ def plot_rates(heat: xr.DataTree, ax: Axes | None = None) -> Axes:
     finite = means.values[np.isfinite(means.values)]
     # Rates that blow up would flatten the rest.
     _zoom(ax, finite[finite <= np.median(finite)] if finite.size else finite)
-    return style.finish(ax, "base rate", rules_of(heat.root)["tune_by"].replace("_", " "))
+    return style.finish(ax, "base rate", rules_of(result.root)["tune_by"].replace("_", " "))
 
 
 def study_drawings(results: xr.DataTree) -> Iterator[Drawing]:
@@ -87,18 +87,18 @@ def study_drawings(results: xr.DataTree) -> Iterator[Drawing]:
         ),
     }
     for name, (caption, plots) in figures.items():
-        panels = [(heat, plot) for heat in results.children.values() for plot in plots]
+        panels = [(result, plot) for result in results.children.values() for plot in plots]
         rows, columns = math.ceil(len(panels) / 2), min(len(panels), 2)
         figure = style.new_figure(width=7, height=3 * rows)
-        for place, (heat, plot) in enumerate(panels, 1):
-            ax = plot(heat, figure.add_subplot(rows, columns, place))
-            ax.set_title(style.literal(heat.attrs["learner"]), fontsize="medium", wrap=True)
+        for place, (result, plot) in enumerate(panels, 1):
+            ax = plot(result, figure.add_subplot(rows, columns, place))
+            ax.set_title(style.literal(result.attrs["learner"]), fontsize="medium", wrap=True)
         style.share_legend(figure)
         yield Drawing(name, caption, figure)
 
 
-def _tuning(heat: xr.DataTree) -> xr.Dataset:
-    return heat.children["tuning"].to_dataset()
+def _tuning(result: xr.DataTree) -> xr.Dataset:
+    return result.children["tuning"].to_dataset()
 
 
 def _line(

@@ -18,7 +18,7 @@ from olo_jax.report.tables import printable
 # Okabe and Ito's colour-blind-safe palette, without its yellow. Each curve also has a marker of
 # its own, which serves where colours repeat and in grey print.
 _COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-_MARKERS = "os^DvPX<>*dph1"
+_MARKERS = "os^DvPX<>*1phd"
 MOST_CURVES = len(_MARKERS)
 _WIDTH, _HEIGHT = 6.0, 3.6  # In inches, without the legend.
 _OUR_AXES = "olo_jax"
@@ -49,6 +49,7 @@ def curve_style(index: int) -> dict[str, Any]:
     return {
         "color": _COLOURS[index % len(_COLOURS)],
         "marker": _MARKERS[index % MOST_CURVES],
+        "markeredgewidth": 0.7,
         "markersize": 4 if index < 5 else 5,  # The later shapes have less area.
     }
 

@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from olo_jax import InputError
 from olo_jax.report import summary
 from olo_jax.report.printing import print_tables
 from olo_jax.report.summary_text import summary_tables
@@ -53,6 +54,20 @@ def test_a_long_table_shows_every_learner_and_counts_the_runs_that_it_hides(monk
     assert table.columns["learner"] == ["a", "a", "b", "b"]
     assert "2 more rows are not shown" in table.notes[-2]
     assert "4 of 96 runs are missing" in table.notes[-1]
+
+
+def test_sweeps_are_compared_by_the_names_given_and_a_node_stands_alone():
+    one, other = dataset(dims=[4]), dataset(size=2, dims=[4])
+    table = summary({"one": one, "other": other})
+    assert table.learner.tolist() == ["one", "other"]
+    assert table.regret.tolist() == pytest.approx([5 * ROOT, 10 * ROOT])
+    assert summary(tree(one, other)["1"]).regret.tolist() == pytest.approx([10 * ROOT])
+
+
+@pytest.mark.parametrize("wrong", ["out/quickstart", [], {}, {"a": 1}])
+def test_what_is_no_result_is_refused(wrong):
+    with pytest.raises(InputError, match="dict of sweeps by name"):
+        summary(wrong)
 
 
 def test_zipped_settings_compete():
