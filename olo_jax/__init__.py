@@ -1,4 +1,7 @@
-"""A vectorized simulation engine for online learning in JAX."""
+"""A vectorized simulation engine for online learning in JAX.
+
+The public names are those in `__all__`, here and in the modules that it lists.
+"""
 
 from typing import TYPE_CHECKING
 
@@ -18,7 +21,6 @@ if TYPE_CHECKING:
         report,
         schedules,
         streams,
-        studies,
     )
     from olo_jax.config import run, run_schedules, run_worst_case
     from olo_jax.engine import Game
@@ -48,7 +50,6 @@ __all__ = [
     "run_worst_case",
     "schedules",
     "streams",
-    "studies",
     "sweep",
     "to_optax",
 ]
@@ -74,7 +75,6 @@ __getattr__ = lazy_attributes(
         "run_worst_case": "olo_jax.config",
         "compare_schedules": "olo_jax.studies",
         "find_worst_case": "olo_jax.studies",
-        "studies": "olo_jax.studies",
         "schedules": "olo_jax.schedules",
         "streams": "olo_jax.streams",
         "sweep": "olo_jax.sweeps",

@@ -13,7 +13,7 @@ def list_kinds(
     """List the kinds of each part, with their keys and defaults."""
     from olo_jax.config.reference import FAMILIES, describe_kind
 
-    kinds = [cls for family in FAMILIES for cls in family.kinds.values()]
+    kinds = [cls for family in FAMILIES for _, cls in sorted(family.kinds.items())]
     if what is not None:
         name = what.lower()
         kinds = [cls for cls in kinds if name in (cls.kind, cls.family, f"{cls.family}s")]

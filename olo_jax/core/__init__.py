@@ -1,9 +1,10 @@
 """What every part of a game is built from. Subclass these to write your own."""
 
-from olo_jax.core import fields, numerics
+from olo_jax.core import fields
 from olo_jax.core.adversary import Adversary, Stream
 from olo_jax.core.component import Component, Problem
-from olo_jax.core.cost import Cost, Quadratic
+from olo_jax.core.cost import Cost
+from olo_jax.core.cost import Quadratic as Quadratic
 from olo_jax.core.domain import Domain
 from olo_jax.core.learner import ComparatorPath, Guarantee, Learner, Round
 from olo_jax.core.numerics import Scalar, Total
@@ -21,7 +22,6 @@ __all__ = [
     "Learner",
     "Potential",
     "Problem",
-    "Quadratic",
     "Relaxation",
     "Round",
     "Scalar",
@@ -30,5 +30,4 @@ __all__ = [
     "Total",
     "TradeOff",
     "fields",
-    "numerics",
 ]

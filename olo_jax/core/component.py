@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from olo_jax.core import fields
-from olo_jax.errors import InputError, within
+from olo_jax.errors import InputError, unknown, within
 
 
 class Problem(NamedTuple):
@@ -48,6 +48,13 @@ class Component(abc.ABC):  # noqa: B024
         if kind is not None:
             cls.kinds[kind] = cls
         _register(dataclasses.dataclass(frozen=True, eq=False)(cls))
+
+    def __new__(cls, *args: Any, **given: Any) -> Self:
+        for name in given:
+            if name not in cls.keys():  # noqa: SIM118
+                with within(cls.__name__):
+                    raise unknown("key", name, cls.keys())
+        return super().__new__(cls)
 
     def __post_init__(self) -> None:
         with within(type(self).__name__):

@@ -18,6 +18,8 @@ import numpy as np
 
 from olo_jax.errors import InputError, unknown
 
+__all__ = ["choice", "count", "derived", "flag", "number", "part", "static", "vector"]
+
 
 @dataclasses.dataclass(frozen=True)
 class Key:
@@ -52,7 +54,9 @@ def parse(field: dataclasses.Field, value: Any) -> Any:
     except TypeError:
         shown = " ".join(repr(value).split())
         shown = shown if len(shown) <= 80 else shown[:77] + "..."
-        raise InputError(f"{field.name} must be {key.accepts}, got {shown}.") from None
+        named = key.family.kinds.get(value) if key.family and isinstance(value, str) else None
+        mend = f" In Python, that is {named.__name__}(...)." if named else ""
+        raise InputError(f"{field.name} must be {key.accepts}, got {shown}.{mend}") from None
 
 
 def require(condition: Any) -> None:
@@ -188,6 +192,9 @@ def part(family: Any, default: Any = MISSING, convert: Callable[[Any], Any] | No
     """A component of `family`. `convert` turns other spellings, such as a number, into one."""
 
     def read(value: Any) -> Any:
+        if isinstance(value, type) and issubclass(value, family):
+            name = value.__name__
+            raise InputError(f"{name} must be a {family.family}, not a class. Write {name}(...).")
         if convert is not None and not isinstance(value, family):
             return convert(value)
         require(isinstance(value, family))

@@ -1,7 +1,7 @@
 """Costs of points, and the losses of predictions that supervised costs are built from."""
 
-from olo_jax.core import Cost, Quadratic
-from olo_jax.costs.function import Function
+from olo_jax.core import Quadratic
+from olo_jax.costs.function import Function as Function
 from olo_jax.costs.linear_model import LinearModel
 from olo_jax.costs.losses import (
     Absolute,
@@ -13,20 +13,17 @@ from olo_jax.costs.losses import (
     Softmax,
     Square,
 )
-from olo_jax.costs.network import Network
+from olo_jax.costs.network import Network as Network
 from olo_jax.costs.of_points import LogWealth, SquaredDistance
 
 __all__ = [
     "Absolute",
-    "Cost",
-    "Function",
     "Hinge",
     "Linear",
     "LinearModel",
     "LogWealth",
     "Logistic",
     "Loss",
-    "Network",
     "OneHotSquare",
     "Quadratic",
     "Softmax",

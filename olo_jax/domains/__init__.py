@@ -1,6 +1,5 @@
 """Sets that learners play in and are compared with."""
 
-from olo_jax.core import Domain
 from olo_jax.domains.ball import Ball
 from olo_jax.domains.box import Box
 from olo_jax.domains.l1_ball import L1Ball
@@ -13,7 +12,6 @@ from olo_jax.domains.unconstrained import Unconstrained
 __all__ = [
     "Ball",
     "Box",
-    "Domain",
     "L1Ball",
     "LpBall",
     "NuclearBall",

@@ -1,6 +1,5 @@
 """Online learners, an algorithm to a file."""
 
-from olo_jax.core import Guarantee, Learner, Round
 from olo_jax.learners.adadelta import Adadelta
 from olo_jax.learners.adagrad import AdaGrad
 from olo_jax.learners.adahedge import AdaHedge
@@ -51,15 +50,12 @@ __all__ = [
     "Exp3",
     "ExpertsRelaxation",
     "FixedShare",
-    "Guarantee",
     "Hedge",
-    "Learner",
     "Momentum",
     "Optax",
     "OptimisticOGD",
     "RMSprop",
     "Relaxed",
-    "Round",
     "Squint",
     "WidrowHoff",
 ]

@@ -1,6 +1,5 @@
 """Burkholder potentials. `learners.Burkholder` turns any of them into a learner."""
 
-from olo_jax.core import Potential, TradeOff
 from olo_jax.potentials.checking import check
 from olo_jax.potentials.diagonal import Diagonal
 from olo_jax.potentials.experts import Experts
@@ -16,9 +15,7 @@ __all__ = [
     "Experts",
     "Matrix",
     "NormAdaptive",
-    "Potential",
     "Quadratic",
-    "TradeOff",
     "ZigZag",
     "check",
 ]

@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from olo_jax.core import Schedule
 from olo_jax.lazy import lazy_attributes
 from olo_jax.schedules.basic import Constant, Function, Power, step_size
 from olo_jax.schedules.decays import (
@@ -20,6 +19,7 @@ from olo_jax.schedules.theory import Convex, StronglyConvex
 
 if TYPE_CHECKING:
     from olo_jax.readers.norms import refine
+    from olo_jax.studies import Refined
 
 __all__ = [
     "WSD",
@@ -32,7 +32,7 @@ __all__ = [
     "OneCycle",
     "Polynomial",
     "Power",
-    "Schedule",
+    "Refined",
     "Step",
     "StronglyConvex",
     "Tabulated",
@@ -44,5 +44,11 @@ __all__ = [
     "tabulate",
 ]
 
-# It can read a file, which needs pandas.
-__getattr__ = lazy_attributes(__name__, {"refine": "olo_jax.readers.norms"})
+# They can read a file, which needs pandas.
+__getattr__ = lazy_attributes(
+    __name__, {"refine": "olo_jax.readers.norms", "Refined": "olo_jax.studies"}
+)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,4 +1,7 @@
-"""Schedules that are laid out over the horizon."""
+"""Schedules that are laid out over the horizon.
+
+Only `scale` is positional. In optax the second argument is the length, and here it would not be.
+"""
 
 from dataclasses import KW_ONLY
 from typing import Any
@@ -29,6 +32,7 @@ class Linear(Annealed, kind="linear"):
 class Polynomial(Annealed, kind="polynomial"):
     """`scale * (1 - count / horizon)^power`."""
 
+    _: KW_ONLY
     power: Scalar = fields.number(2.0, above=0)
 
     def shape(self, elapsed: Array) -> Array:
@@ -38,6 +42,7 @@ class Polynomial(Annealed, kind="polynomial"):
 class Cosine(Annealed, kind="cosine"):
     """Half a cosine wave. With `period` it restarts, each cycle `growth` times the last."""
 
+    _: KW_ONLY
     period: Scalar | None = fields.number(None, above=0)
     growth: Scalar = fields.number(1.0, at_least=1)
 
@@ -70,6 +75,7 @@ _COOLDOWNS = {
 class WSD(Annealed, kind="wsd"):
     """Warm-up, stable, decay: `scale` until the last `decay`, which falls to the floor."""
 
+    _: KW_ONLY
     decay: Scalar = fields.number(0.2, above=0)
     form: str = fields.choice(_COOLDOWNS, "linear")
 
@@ -81,6 +87,7 @@ class WSD(Annealed, kind="wsd"):
 class Step(Shaped, kind="step"):
     """Multiplies the step size by `factor` after each `every`."""
 
+    _: KW_ONLY
     factor: Scalar = fields.number(0.1, above=0)
     every: Scalar = fields.number(0.4, above=0)
 
@@ -91,6 +98,7 @@ class Step(Shaped, kind="step"):
 class Exponential(Shaped, kind="exponential"):
     """Shrinks smoothly, by `factor` in each `every`, or by default over the whole horizon."""
 
+    _: KW_ONLY
     factor: Scalar = fields.number(0.01, above=0)
     every: Scalar | None = fields.number(None, above=0)
 
@@ -105,8 +113,8 @@ class OneCycle(Shaped, kind="one_cycle"):
     `initial` and `final` are fractions of `scale`. The defaults are those of optax.
     """
 
-    rise: Scalar = fields.number(0.3, above=0)
     _: KW_ONLY
+    rise: Scalar = fields.number(0.3, above=0)
     initial: Scalar = fields.number(0.04, at_least=0, at_most=1)
     final: Scalar = fields.number(4e-6, at_least=0, at_most=1)
 

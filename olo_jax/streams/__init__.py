@@ -2,7 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from olo_jax.core import Adversary, Stream
 from olo_jax.lazy import lazy_attributes
 from olo_jax.streams.adversaries import (
     FlipFlop,
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
     from olo_jax.readers import Dataset, Gradients, Portfolio, Ratings, Table
 
 __all__ = [
-    "Adversary",
     "Classification",
     "Custom",
     "CustomData",
@@ -46,7 +44,6 @@ __all__ = [
     "ReddiStochastic",
     "Regression",
     "Relatives",
-    "Stream",
     "Switching",
     "SwitchingExperts",
     "Table",
@@ -57,3 +54,7 @@ __getattr__ = lazy_attributes(
     __name__,
     dict.fromkeys(["Dataset", "Gradients", "Portfolio", "Ratings", "Table"], "olo_jax.readers"),
 )
+
+
+def __dir__() -> list[str]:
+    return __all__

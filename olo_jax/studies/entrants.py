@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+import optax
 
 from olo_jax import schedules as built_in
 from olo_jax.core import Learner, Schedule
@@ -32,13 +33,21 @@ USUAL_SCHEDULES = {
 
 def as_learner(optimizer: Any) -> Learner:
     """One of our learners as it is, or an optax optimizer given by its name or its factory."""
+    if isinstance(optimizer, optax.GradientTransformation):
+        raise InputError(
+            "the study tunes the learning rate, which a ready optimizer has fixed. Give the "
+            "function that makes it from `learning_rate`: optax.adam, not optax.adam(0.001)."
+        )
     return optimizer if isinstance(optimizer, Learner) else Optax(optimizer, {"learning_rate": 1.0})
 
 
 def contestants(given: Mapping[str, Any], rules: Rules) -> dict[str, Contestant]:
     """The schedules at a scale of 1, each with the study's warm-up unless it has its own."""
     if not isinstance(given, Mapping) or not given:
-        raise InputError("schedules must map names to schedules, and hold at least one.")
+        raise InputError(
+            "schedules must map names to schedules, and hold at least one, as in "
+            '{"cosine": olo.schedules.Cosine()}.'
+        )
     entered = {}
     for name, schedule in given.items():
         with within(f"schedule {name!r}"):

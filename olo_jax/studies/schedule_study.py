@@ -40,7 +40,7 @@ def compare_schedules(
     Args:
         stream: The task.
         optimizers: By name: learners with a step size, or optax's names or factories.
-        schedules: By name: schedules, functions of the count, or `olo.studies.Refined()`.
+        schedules: By name: schedules, functions of the count, or `olo.schedules.Refined()`.
         comparator: As for `Game`.
         progress: Whether to show progress bars on standard error.
         **options: `rounds`, `seeds`, `tuning_seeds`, `tune_by`, `baseline`, `warmup`, `rates`,
@@ -50,7 +50,10 @@ def compare_schedules(
         A node for each optimizer and horizon. `olo.report.ranking` makes the table.
     """
     if not isinstance(optimizers, Mapping) or not optimizers:
-        raise InputError("optimizers must map names to optimizers, and hold at least one.")
+        raise InputError(
+            "optimizers must map names to optimizers, and hold at least one, as in "
+            '{"sgd": olo.learners.OGD(), "adamw": optax.adamw}.'
+        )
     games = {n: Game(entrants.as_learner(o), stream, comparator) for n, o in optimizers.items()}
     return ScheduleStudy(games, schedules, Rules(**options)).run(progress=progress)
 

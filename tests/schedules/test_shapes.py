@@ -21,21 +21,27 @@ PAIRS = {
     "constant": (s.Constant(2, warmup=0.1), optax.warmup_constant_schedule(0, 2, 100)),
     "linear": (s.Linear(2, floor=0.1), optax.linear_schedule(2, 0.2, 1000)),
     "short linear": (s.Linear(2, horizon=0.5), optax.linear_schedule(2, 0, 500)),
-    "polynomial": (s.Polynomial(2, 3, warmup=100), warmed(optax.polynomial_schedule(2, 0, 3, 900))),
+    "polynomial": (
+        s.Polynomial(2, power=3, warmup=100),
+        warmed(optax.polynomial_schedule(2, 0, 3, 900)),
+    ),
     "cosine": (
         s.Cosine(2, warmup=100, floor=0.1),
         optax.warmup_cosine_decay_schedule(0, 2, 100, 1000, 0.2),
     ),
     "restarts": (s.Cosine(2, period=0.25), cycles(250, 250, 250, 250)),
     "growing restarts": (s.Cosine(2, period=25, growth=3), cycles(25, 75, 225, 675)),
-    "wsd": (s.WSD(2, 0.2, warmup=0.1), warmed(optax.linear_schedule(2, 0, 200, 700))),
-    "wsd, all decay": (s.WSD(2, 1, "cosine"), optax.cosine_decay_schedule(2, 1000)),
-    "step": (s.Step(2, 0.5, 300), optax.exponential_decay(2, 300, 0.5, staircase=True)),
+    "wsd": (s.WSD(2, decay=0.2, warmup=0.1), warmed(optax.linear_schedule(2, 0, 200, 700))),
+    "wsd, all decay": (s.WSD(2, decay=1, form="cosine"), optax.cosine_decay_schedule(2, 1000)),
+    "step": (
+        s.Step(2, factor=0.5, every=300),
+        optax.exponential_decay(2, 300, 0.5, staircase=True),
+    ),
     "exponential": (
-        s.Exponential(2, 0.01, floor=0.05),
+        s.Exponential(2, factor=0.01, floor=0.05),
         optax.exponential_decay(2, 1000, 0.01, end_value=0.1),
     ),
-    "each round": (s.Exponential(2, 0.99, every=1), optax.exponential_decay(2, 1, 0.99)),
+    "each round": (s.Exponential(2, factor=0.99, every=1), optax.exponential_decay(2, 1, 0.99)),
     "one cycle": (s.OneCycle(2), optax.cosine_onecycle_schedule(1000, 2)),
     "tabulated": (
         s.Tabulated(2, values=[1, 0.5, 0.25]),
