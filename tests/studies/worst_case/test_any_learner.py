@@ -9,7 +9,8 @@ from jax import lax
 import olo_jax as olo
 from olo_jax.core import Guarantee, Learner, Round
 from olo_jax.domains import Ball, Box
-from olo_jax.report.witness import print_worst_case
+from olo_jax.report.printing import print_tables
+from olo_jax.report.witness import worst_case_tables
 from tests.haste import hasty_compilation
 
 
@@ -45,7 +46,7 @@ def test_ascent_alone_reaches_the_true_worst_case_within_the_norm(capsys):
     found = find(Stubborn(), domain=Ball(), dim=3, lipschitz=2, tries=0)
     assert found["regret"][-1] == pytest.approx(20, rel=1e-4)
     assert np.linalg.norm(found["gradient"], axis=1).max() <= 2 * (1 + 1e-15)
-    print_worst_case(found.expand_dims("seed"))
+    print_tables(worst_case_tables(found.expand_dims("seed")))
     assert "BROKEN" in capsys.readouterr().out
 
 
