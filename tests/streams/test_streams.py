@@ -50,11 +50,6 @@ def test_draws_do_not_depend_on_the_precision(stream):
         np.testing.assert_allclose(a, b, rtol=3e-7)
 
 
-def test_what_a_seed_gives_never_changes():
-    first = costs_of(streams.Linear(dim=2), 2, seed=7).slope
-    np.testing.assert_allclose(first, [[-0.6575978, 1.2206221], [0.228221, 0.4680112]], rtol=1e-6)
-
-
 @pytest.mark.parametrize("size", [1, 2, 63, 569, 5000])
 def test_a_shuffle_is_a_permutation(size):
     order = jax.jit(jax.vmap(lambda i: permuted(jax.random.key(size), i, size)))(jnp.arange(size))

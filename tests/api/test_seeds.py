@@ -1,0 +1,93 @@
+"""What a seed gives is released behaviour: published figures depend on it.
+
+For a new stream, add a case. The failure prints the numbers to put in seeds.json.
+"""
+
+import json
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pandas as pd
+import pytest
+
+from olo_jax import streams
+from olo_jax.core.adversary import seed_keys
+from olo_jax.core.numerics import cast
+from tests.haste import hasty_compilation
+
+PINNED = json.loads(Path(__file__).with_name("seeds.json").read_text())
+SEEDS, ROUNDS = [0, 2**31 - 1], [0, 1, 2, 3, 4, 999_999]
+
+ROWS = 1 + np.sin(np.arange(14.0)).reshape(7, 2) / 2
+LABELS = np.arange(7.0)
+FRAME = pd.DataFrame({"a": ROWS[:, 0], "b": ROWS[:, 1], "y": LABELS})
+ENTRIES = pd.DataFrame({"row": [1, 1, 2, 2], "column": [1, 2, 1, 2], "value": [4, 3, 2, 1]})
+
+
+def normal(key, t=None):
+    return jax.random.normal(key, (2,))
+
+
+CASES = {
+    "classification": streams.Classification(2, noise=0.5),
+    "custom": streams.Custom(jnp.vdot, normal, initializer=normal),
+    "custom data": streams.CustomData(jnp.vdot, ROWS, initializer=normal, shuffle=True),
+    "dataset": streams.Dataset("iris", loss="softmax", shuffle=True),
+    "drifting": streams.Drifting(3, speed=1e-6),
+    "drifting, regression": streams.Drifting(3, speed=1e-6, cost="regression"),
+    "examples, held out": streams.Examples(ROWS, LABELS, loss="square", held_out=0.3),
+    "examples, network": streams.Examples(ROWS, LABELS, loss="square", hidden=[8], dropout=0.5),
+    "experts": streams.Experts(4),
+    "flip_flop": streams.FlipFlop(),
+    "gradients": streams.Gradients(ROWS, shuffle=True),
+    "greedy": streams.Greedy(2),
+    "linear": streams.Linear(3),
+    "linear costs": streams.LinearCosts(ROWS, shuffle=True),
+    "low_rank": streams.LowRank(2, 3, rank=2),
+    "orthogonal": streams.Orthogonal(),
+    "portfolio": streams.Portfolio(ROWS, values="relatives", shuffle=True),
+    "quadratic": streams.Quadratic(2),
+    "random_signs": streams.RandomSigns(4),
+    "ratings": streams.Ratings(ENTRIES, shuffle=True),
+    "reddi_periodic": streams.ReddiPeriodic(),
+    "reddi_stochastic": streams.ReddiStochastic(chance=0.5),
+    "regression": streams.Regression(2),
+    "regression, batches": streams.Regression(2, batch=3),
+    "relatives": streams.Relatives(ROWS, shuffle=True),
+    "switching": streams.Switching(2, every=2, places=3),
+    "switching_experts": streams.SwitchingExperts(4, every=2),
+    "table, batches": streams.Table(FRAME, target="y", loss="square", shuffle=True, batch=3),
+}
+
+
+def first_costs(stream, seed):
+    """Each round's cost at one point, which shows every draw and not how a cost is stored."""
+    stream = stream.for_seed(seed)
+    point = stream.origin() + 1 / jnp.sqrt(2.0 + jnp.arange(stream.dim))
+
+    def cost_in(t):
+        return stream.respond(stream.init(), stream.drawn(seed, t), point)[1](point**2)
+
+    return jax.vmap(cost_in)(jnp.array(ROUNDS, jnp.int32))
+
+
+def test_every_stream_has_a_case():
+    public = {getattr(streams, name) for name in streams.__all__}
+    assert public == set(map(type, CASES.values()))
+    assert PINNED.keys() == CASES.keys()
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_a_stream_gives_the_numbers_that_it_always_gave(name):
+    stream = cast(CASES[name], np.float32)
+    with hasty_compilation():
+        draw = jax.jit(first_costs).lower(stream, 0).compile()
+    costs = [[float(f"{cost:.7g}") for cost in draw(stream, seed).tolist()] for seed in SEEDS]
+    assert name in PINNED, costs
+    np.testing.assert_allclose(costs, PINNED[name], rtol=1e-5, atol=1e-5)
+
+
+def test_a_learner_gets_the_key_that_it_always_got():
+    assert jax.random.key_data(seed_keys(7)[2]).tolist() == [702893947, 917324141]
