@@ -1,31 +1,89 @@
-"""The examples in the manual run, and its links lead somewhere."""
+"""The examples in the manual work, and its links lead somewhere."""
 
 import re
+import shlex
+import tomllib
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import typer
 from matplotlib import pyplot
+
+from olo_jax import cli
+from olo_jax.config.experiment import read_experiment
+from olo_jax.config.study import read_study
+from olo_jax.config.worst_case import read_worst_case
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+
+# What an excerpt of a config leaves out.
+TABLES = {
+    "stream": '[stream]\nkind = "experts"\ndim = 3',
+    "learner": '[[learner]]\nkind = "ogd"',
+    "domain": '[domain]\nkind = "simplex"',
+}
 
 
-def examples(page):
-    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+def each_page(language=None):
+    pages = [page for page in PAGES if language is None or blocks(page, language)]
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@each_page("python")
 def test_examples_run(page, tmp_path, monkeypatch):
     (tmp_path / "configs").symlink_to(ROOT / "configs")
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": __name__}
-    for example in examples(page):
+    for example in blocks(page, "python"):
         exec(compile(example, page.name, "exec"), namespace)
     pyplot.close("all")
 
 
-@each_page
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#\s]+\.\w+)[^)]*\)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@each_page("toml")
+def test_configs_can_be_planned(page, tmp_path, write):
+    patients = pd.DataFrame({"dose": [1, 2, None], "site": list("aba"), "outcome": [0, 1, 1]})
+    patients.to_excel(tmp_path / "patients.xlsx", index=False)
+    (tmp_path / "out" / "adam").mkdir(parents=True)
+    write("g1,g2\n1,0\n0,-1\n", "out/adam/sequence.csv")
+    for text in blocks(page, "toml"):
+        given = tomllib.loads(text)
+        if "search" in given:
+            read_worst_case(write(text))
+            continue
+        rounds = [] if "rounds" in given else ["rounds = 10"]
+        lacking = [table for name, table in TABLES.items() if name not in given]
+        read = read_study if "schedule" in given else read_experiment
+        read(write("\n".join([*rounds, text, *lacking])))
+
+
+@each_page()
+def test_commands_parse(page):
+    text = "".join(blocks(page, "(?:sh|console)"))
+    lines = re.findall(r"(?:^|\$ |')olo ([^'\n]*)", text, re.MULTILINE)
+    lines += re.findall(r"`olo (\S+ configs/[^`]*)`", page.read_text())
+    commands = typer.main.get_command(cli.app).commands
+    for line in lines:
+        name, *arguments = shlex.split(line, comments=True)
+        commands[name].make_context(name, list(arguments))
+        configs = [x for x in arguments if x.startswith("configs/") and "NAME" not in x]
+        assert all((ROOT / config).is_file() for config in configs), line
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+@each_page()
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`]*`", "", page.read_text(), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", prose):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        assert not anchor or anchor in anchors(target), f"{file}#{anchor}"
