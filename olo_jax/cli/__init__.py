@@ -1,7 +1,6 @@
 """The `olo` command. Each command imports what it needs when it runs, so `--help` is quick."""
 
 import io
-import os
 import sys
 import warnings
 from typing import Annotated
@@ -10,6 +9,7 @@ import typer
 
 from olo_jax.cli import export, inspect, kinds, merge, plot, run, schedules, worst_case
 from olo_jax.cli.reporting import tell
+from olo_jax.cli.startup import hide_dask
 from olo_jax.errors import InputError, ResultWarning
 from olo_jax.version import __version__
 
@@ -48,7 +48,8 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    os.environ.setdefault("MPLBACKEND", "agg")  # Figures go to files, even where there is a screen.
+    if arguments is None:  # The process is ours alone.
+        hide_dask()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not crash a narrow locale.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

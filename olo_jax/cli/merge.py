@@ -5,6 +5,7 @@ import typer
 
 from olo_jax.cli.reporting import Formats, overhearing, report
 from olo_jax.cli.run import Force
+from olo_jax.cli.startup import importing
 
 
 def merge(
@@ -16,7 +17,8 @@ def merge(
     formats: Formats = None,
 ) -> None:
     """Join the shards of a sweep, or name those that are missing."""
-    import olo_jax.sweeps
+    with importing():
+        import olo_jax.sweeps
 
     with overhearing() as warnings:
         results = olo_jax.sweeps.merge(*folders, out=out, force=force)

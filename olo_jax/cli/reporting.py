@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from olo_jax.cli.startup import importing
 from olo_jax.errors import ResultWarning
 
 if TYPE_CHECKING:
@@ -69,10 +70,11 @@ def report(
 ) -> None:
     """`lasting` warnings come from computing the results, and go into every later report of them.
     `passing` ones are about the folder as it is now."""
-    from olo_jax.report.contents import tables_of
-    from olo_jax.report.folder import remember_warnings, warnings_of, write_report
-    from olo_jax.report.printing import print_tables
-    from olo_jax.report.selection import remarks_in
+    with importing():
+        from olo_jax.report.contents import tables_of
+        from olo_jax.report.folder import remember_warnings, warnings_of, write_report
+        from olo_jax.report.printing import print_tables
+        from olo_jax.report.selection import remarks_in
 
     for warning in warnings_of(results, folder):
         if warning not in lasting:

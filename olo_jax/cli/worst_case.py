@@ -1,12 +1,14 @@
 from olo_jax.cli.cache import keep_compiled_programs
 from olo_jax.cli.reporting import Formats, overhearing, report
 from olo_jax.cli.run import Config, Force, Out
+from olo_jax.cli.startup import importing
 
 
 def worst_case(config: Config, out: Out, force: Force = False, formats: Formats = None) -> None:
     """Search for the sequence of gradients that hurts a learner most."""
-    from olo_jax.config import run_worst_case
-    from olo_jax.report.witness import SEQUENCE_FILE
+    with importing():
+        from olo_jax.config import run_worst_case
+        from olo_jax.report.witness import SEQUENCE_FILE
 
     keep_compiled_programs()
     with overhearing() as warnings:
