@@ -52,17 +52,17 @@ def draw_curves(
     for index, curve in enumerate(shown):
         look = style.curve_style(learners.index(curve.learner) if by_learner else index)
         x, mean, colour = curve.x, curve.mean, look["color"]
-        dense = {"rasterized": style.is_dense(x)}
+        dense = style.is_dense(x)
         label = curve.label(with_problem=len(problems) > 1)
         if curve.joined:
             markers = style.staggered(index, len(x))
             ax.plot(x, mean, label=label, lw=1.3, markevery=markers, **look)
             low, high = mean - curve.margin, mean + curve.margin
-            ax.fill_between(x, low, high, **style.band_style(colour, len(shown)), **dense)
+            ax.fill_between(x, low, high, rasterized=dense, **style.band_style(colour, len(shown)))
             # Hollow markers tell apart the companions of two curves that share a colour.
             ax.plot(x, curve.dashed, "--", lw=width, fillstyle="none", markevery=[-1], **look)
         else:
-            ax.plot(x, mean, label=label, ls="none", **look, **dense)
+            ax.plot(x, mean, label=label, ls="none", rasterized=dense, **look)
         # A curve of NaN alone would leave the x axis around 0, where it can have no logarithm.
         ax.update_datalim(np.column_stack([ax.convert_xunits(x), np.zeros(len(x))]), updatey=False)
     companions = np.concatenate([[], *(curve.dashed for curve in shown if curve.joined)])

@@ -36,7 +36,7 @@ def learners_in(results: Results) -> dict[str, xr.Dataset]:
     if isinstance(results, xr.DataTree):  # The whole tree, or one learner's node.
         nodes = [results] if "learner" in results.attrs else results.children.values()
         return {node.attrs["learner"]: node.to_dataset() for node in nodes}
-    named = results if isinstance(results, Mapping) else {}
+    named: Mapping[Any, Any] = results if isinstance(results, Mapping) else {}
     if not named or not all(isinstance(dataset, xr.Dataset) for dataset in named.values()):
         raise InputError(
             "expected a result of olo.sweep, olo.run or olo.load, or a dict of sweeps by name, "

@@ -144,16 +144,20 @@ def share_legend(figure: Figure) -> None:
 
 
 def _legend(
-    owner: Axes | Figure, handles: Sequence[Artist], labels: list[str], inches: float, **place: Any
+    owner: Axes | Figure,
+    handles: Sequence[Artist],
+    labels: list[str],
+    inches: float,
+    **options: Any,
 ) -> Legend:
     # A character is about 1/16 inch wide, and a sample line with its gaps takes 7 of them.
     room = int(16 * inches)
     labels = ["\n".join(textwrap.wrap(label, max(room - 7, 30))) for label in labels]
     longest = max((len(line) for label in labels for line in label.splitlines()), default=0)
-    look = {"fontsize": "small", "frameon": False, "columnspacing": 1.2, "handletextpad": 0.5}
+    options |= {"fontsize": "small", "frameon": False, "columnspacing": 1.2, "handletextpad": 0.5}
     columns = min(max(round(room / (longest + 7)), 1), 4)
     while True:
-        legend = owner.legend(handles, labels, ncols=columns, **look, **place)
+        legend = owner.legend(handles, labels, ncols=columns, **options)
         if columns == 1 or legend.get_window_extent().width <= inches * owner.figure.dpi:
             return legend
         legend.remove()

@@ -46,7 +46,8 @@ def _coordinates(ax: Axes, values: xr.DataArray) -> None:
     """Dots, since lines would fill the axes when a sequence alternates."""
     dim = values.sizes["coordinate"]
     for index, column in enumerate(values.values.T[:_MOST_COORDINATES]):
-        look = style.curve_style(index) | {"markersize": 2, "rasterized": style.is_dense(column)}
+        look = style.curve_style(index)
+        look.update(markersize=2, rasterized=style.is_dense(column))
         label = f"coordinate {index + 1} of {dim}" if dim > 1 else None
         ax.plot(values["round"], column, ls="none", label=label, **look)
 
