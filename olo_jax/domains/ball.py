@@ -7,7 +7,14 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from olo_jax.core import Domain, Scalar, fields
-from olo_jax.core.numerics import norm, norm_and_direction, safe_divide, safe_scale, slack
+from olo_jax.core.numerics import (
+    norm,
+    norm_and_direction,
+    safe_divide,
+    safe_scale,
+    safe_sqrt,
+    slack,
+)
 from olo_jax.domains.simplex import positive_weights
 
 _MOST_STEPS = 100
@@ -35,7 +42,7 @@ class Ball(Domain, kind="ball"):
 
         def rescaled() -> tuple[Array, Array]:
             scale = safe_scale(point)
-            length = norm(point * scale)
+            length = safe_sqrt((point * scale) @ (point * scale))
             outside = length > self.radius * scale
             shrink = safe_divide(self.radius, length).astype(excess.dtype)
             return jnp.where(outside, scale, 1).astype(excess.dtype), jnp.where(outside, shrink, 1)

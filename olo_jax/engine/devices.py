@@ -29,7 +29,7 @@ def detect(device: str) -> Hardware:
     except RuntimeError:
         raise InputError(
             f"JAX sees no {device.upper()} here. For an NVIDIA card, install its plugin with "
-            '`pip install "olo_jax[cuda]"`, and check that `nvidia-smi` shows the card and that '
+            '`pip install "jax[cuda13]"`, and check that `nvidia-smi` shows the card and that '
             "JAX_PLATFORMS does not hide it. Or leave the choice of device to JAX."
         ) from None
     platform, memory = devices[0].platform, host_memory()

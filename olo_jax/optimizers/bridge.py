@@ -46,6 +46,8 @@ def to_optax(
     >>> jax.tree.map(lambda x: round(float(x), 4), updates)
     {'a': -3.0, 'b': -4.0}
     """
+    if isinstance(learner, optax.GradientTransformation):
+        raise InputError("this is an optax optimizer already. `learners.Optax` makes it a learner.")
     return Optimizer(learner, None, per_leaf, horizon, key, memory_limit).transformation()
 
 

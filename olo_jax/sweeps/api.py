@@ -52,7 +52,8 @@ def sweep(
         `regret_note`, each with the dimensions (*axes, seed, round).
     """
     options = Options(rounds, seeds, checkpoints, precision, layout, record)
-    plan, where = make_plan(game, {} if axes is None else axes, options), Resources.of(resources)
+    where = Resources.of(resources, also=Options.keys())
+    plan = make_plan(game, {} if axes is None else axes, options)
     plans = {game.learner.kind or type(game.learner).__name__: plan}
     if out is None:
         [dataset] = execute(plans, where, progress=progress).values()

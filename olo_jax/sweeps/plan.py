@@ -98,7 +98,10 @@ class _Part(NamedTuple):
 
 def make_plan(game: Game, axes: Mapping[str, Any], options: Options) -> Plan:
     if not isinstance(game, Game):
-        raise InputError(f"a sweep needs a Game(learner, stream), got {type(game).__name__}.")
+        raise InputError(
+            f"a sweep needs a Game(learner, stream), got {type(game).__name__}. To compare "
+            "learners, sweep each, and give `olo.report` a dict of the results."
+        )
     dimensions = read_dimensions(game, axes)
     if isinstance(options.rounds, tuple):
         dimensions.append(Dimension("rounds", [Axis("rounds", list(options.rounds), static=True)]))

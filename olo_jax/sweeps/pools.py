@@ -52,6 +52,6 @@ def open_pool(resources: Resources) -> Iterator[Pool]:
     try:
         from olo_jax.sweeps.cluster import connect
     except ModuleNotFoundError:
-        raise InputError('a cluster needs Dask: `pip install "olo_jax[cluster]"`.') from None
+        raise InputError("a cluster needs Dask: `pip install distributed`.") from None
     with connect(resources) as cluster:
         yield cluster

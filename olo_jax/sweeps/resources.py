@@ -1,7 +1,7 @@
 """Where and in what pieces a sweep runs. None of this changes its results, beyond rounding."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple, Self
 
 from olo_jax.core import Component, fields
@@ -68,9 +68,10 @@ class Resources(Component):
             raise InputError("give workers to start a cluster, or scheduler to use one, not both.")
 
     @classmethod
-    def of(cls, keywords: Mapping[str, Any]) -> Self:
+    def of(cls, keywords: Mapping[str, Any], also: Iterable[str] = ()) -> Self:
+        """`also` names the caller's other arguments, which a misspelling may be meant for."""
         for name in keywords.keys() - cls.keys().keys():
-            raise unknown("argument", name, cls.keys())
+            raise unknown("argument", name, [*also, *cls.keys()])
         return cls(**keywords)
 
     def limit(self, hardware: Hardware) -> Hardware:

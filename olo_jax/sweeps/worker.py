@@ -148,13 +148,14 @@ class _Player:
         where = mesh and NamedSharding(mesh, PartitionSpec())
 
         def send(leaf: Any) -> jax.Array:
-            return jax.device_put(cast(leaf, np.dtype(dtype)), where, may_alias=False)
+            converted = cast(leaf, np.dtype(dtype))  # JAX may keep it, so it must not be `leaf`.
+            return jax.device_put(np.array(leaf) if converted is leaf else converted, where)
 
         def place() -> Batch:
             batch = self._group.batch
             with on_host():
                 game = jax.tree.map(lambda x: once(x, (dtype, mesh), lambda: send(x)), batch.game)
-            return cast(batch._replace(game=None), np.dtype(dtype))._replace(game=game)
+            return Batch(game, *cast(batch[1:], np.dtype(dtype)))
 
         return self._placed.get((id(self), dtype, mesh), place)
 

@@ -125,7 +125,7 @@ def test_sizes_are_read_in_decimal_and_binary_units():
 
 @pytest.mark.skipif(jax.default_backend() != "cpu", reason="there is a GPU")
 def test_asking_for_an_absent_gpu_gives_the_install_command():
-    with pytest.raises(olo.InputError, match=r'pip install "olo_jax\[cuda\]"'):
+    with pytest.raises(olo.InputError, match=r'pip install "jax\[cuda13\]"'):
         olo.sweep(GAME, rounds=10, device="gpu")
 
 

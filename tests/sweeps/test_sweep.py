@@ -40,6 +40,7 @@ CONFIG = """
         (GAME, {"stream.mean": [[1, 2, 3]]}, {}, "mean has 3 entries.*dimension is 2"),
         (GAME, {"learner.start": [0.1, 5]}, {}, "start lies outside the domain"),
         (GAME, {}, {"rounds": None}, "rounds is missing"),
+        (GAME, {}, {"seed": 3}, "Did you mean 'seeds'"),
         (GAME, {}, {"rounds": 0}, "rounds must be"),
         (GAME, {}, {"seeds": [1, 1]}, "different whole numbers"),
         (GAME, {}, {"checkpoints": [11]}, "last round is 10"),
