@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     )
     from olo_jax.config import run, run_schedules, run_worst_case
     from olo_jax.engine import Game
-    from olo_jax.optimizers import to_optax
+    from olo_jax.optimizers.bridge import to_optax
     from olo_jax.studies import compare_schedules, find_worst_case
     from olo_jax.sweeps import load, merge, sweep
 
@@ -67,7 +67,7 @@ __getattr__ = lazy_attributes(
         "merge": "olo_jax.sweeps",
         "optimizers": "olo_jax.optimizers",
         "potentials": "olo_jax.potentials",
-        "to_optax": "olo_jax.optimizers",
+        "to_optax": "olo_jax.optimizers.bridge",
         "recorders": "olo_jax.recorders",
         "report": "olo_jax.report",
         "run": "olo_jax.config",

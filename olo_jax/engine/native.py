@@ -103,8 +103,9 @@ def is_order(equation: JaxprEqn) -> bool:
 
 
 def ordered(first: jax.Array, later: jax.Array) -> jax.Array:
-    """`later`, in a way that XLA takes to depend on `first`. See `_never`."""
-    never = ((first != 0).astype(jnp.int32) | 2) == 0
+    """`later`, in a way that XLA takes to depend on `first`. Both have lanes last."""
+    # As in `_never`, LLVM sees that this is false.
+    never = ((first.reshape(-1, first.shape[-1])[0] != 0).astype(jnp.int32) | 2) == 0
     return jnp.where(never, jnp.zeros_like(later), later)
 
 

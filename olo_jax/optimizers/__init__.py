@@ -1,6 +1,5 @@
-"""Online learners as optax optimizers: `to_optax` for any of them, and ready factories."""
+"""Ready factories of online learners as optax optimizers. `olo.to_optax` takes any other."""
 
-from olo_jax.optimizers.bridge import to_optax
 from olo_jax.optimizers.centred import (
     burkholder_diagonal,
     burkholder_experts,
@@ -25,5 +24,4 @@ __all__ = [
     "kt",
     "ogd",
     "ons",
-    "to_optax",
 ]
