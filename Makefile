@@ -8,7 +8,7 @@ demo: $(VENV)/.has-main
 	$(BIN)/olo run configs/quickstart.toml --out out/quickstart
 
 test: $(VENV)/.has-dev
-	$(BIN)/python -m pytest -q -n auto $(TESTS)
+	$(BIN)/python -m pytest -q -n auto --dist loadfile $(TESTS)
 
 lint: $(VENV)/.has-dev
 	$(BIN)/ruff check .

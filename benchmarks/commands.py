@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.timing import figure
 
 CONFIGS = Path(__file__).parents[1] / "configs"
+UNUSUAL = ("JAX_COMPILATION_CACHE_DIR", "PYTHONDONTWRITEBYTECODE")
 COMMANDS = [
     ("run", "quickstart"),
     ("run", "ftl_flip_flop"),
@@ -21,7 +22,7 @@ COMMANDS = [
 
 
 def seconds(*arguments, cache):
-    own = {name: value for name, value in os.environ.items() if not name.startswith("JAX_COMP")}
+    own = {name: value for name, value in os.environ.items() if name not in UNUSUAL}
     command, began = [sys.executable, "-m", "olo_jax", *arguments], time.perf_counter()
     subprocess.run(command, env=own | {"XDG_CACHE_HOME": cache}, check=True, capture_output=True)
     return figure(time.perf_counter() - began)

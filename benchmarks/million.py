@@ -2,11 +2,12 @@
 its own, for its peak memory, and is timed there beside W1 after both have compiled."""
 
 import json
-import resource
+import re
 import subprocess
 import sys
 import tempfile
 import time
+from pathlib import Path
 from unittest import mock
 
 import numpy as np
@@ -40,7 +41,8 @@ def measure(seeds, rounds):
         w1 = [timed(Sweep().ours) for _ in range(4)][1:]
         seconds = timed(sweep, seeds)
         w1 += [timed(Sweep().ours) for _ in range(3)]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    # Not getrusage, which counts the parent's memory too.
+    peak = 1024 * int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1])
     return seconds - joining[-1], joining[-1], Sweep().steps / np.median(w1), peak
 
 

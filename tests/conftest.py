@@ -1,16 +1,33 @@
+import gc
 import os
 import textwrap
 from pathlib import Path
 from typing import NamedTuple
+from unittest import mock
 
 import jax
 import pytest
 
 from olo_jax import cli
+from olo_jax.engine import program
 
 os.environ["MPLBACKEND"] = "agg"
 
+# Most tests compile much and run little, so XLA is told to hurry. Those that are marked `optimized`
+# get the engine's programs as users do. With XLA_FLAGS set, even to nothing, all of them do.
+HURRY = program.OPTIONS | {"xla_backend_optimization_level": 0}
+os.environ.setdefault("XLA_FLAGS", " ".join(f"--{k}={v}".lower() for k, v in HURRY.items()))
+jax.config.update("jax_traceback_in_locations_limit", 0)
+gc.set_threshold(200_000, 50, 100)  # Traces pile up, and each full collection walks them all.
+
 ROOT = Path(__file__).parents[1]
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    level = {"xla_backend_optimization_level": 3} if item.get_closest_marker("optimized") else {}
+    with mock.patch.dict(program.OPTIONS, level):
+        return (yield)
 
 
 class Finished(NamedTuple):

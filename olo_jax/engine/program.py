@@ -23,9 +23,9 @@ from olo_jax.engine.recorder import Recorder
 _SPLIT = Batch(P(), P("rows"), P("columns"), P())  # type: ignore[arg-type]
 _compiled: Memo[Any] = Memo(256)
 # Our programs are many small loops. These compile them a third sooner, and they run no slower.
-_OPTIONS: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": 1}
+OPTIONS: dict[str, Any] = {"xla_cpu_parallel_codegen_split_count": 1}
 if jax.__version_info__ < (0, 11):  # Later versions have only the new emitters.
-    _OPTIONS["xla_cpu_use_fusion_emitters"] = False
+    OPTIONS["xla_cpu_use_fusion_emitters"] = False
 
 
 class Program(NamedTuple):
@@ -55,7 +55,7 @@ def call_compiled(function: Callable[..., Any], static: tuple[Any, ...], *argume
     """`jit(function)(*static, *arguments)`, compiled once even if threads arrive together."""
 
     def compile_it() -> Any:
-        return jax.jit(lambda *xs: function(*static, *xs)).lower(*arguments).compile(_OPTIONS)
+        return jax.jit(lambda *xs: function(*static, *xs)).lower(*arguments).compile(OPTIONS)
 
     compiled = _compiled.get((function, static, signature(arguments)), compile_it)
     return jax.device_get(compiled(*arguments))
@@ -114,11 +114,11 @@ def program_for(
             traced = trace(layout)
             if native.can_compile(traced.jaxpr.jaxpr):
                 with contextlib.suppress(jax.errors.JaxRuntimeError):
-                    compiled = traced.lower().compile(_OPTIONS | native.COMPILER_OPTIONS)
+                    compiled = traced.lower().compile(OPTIONS | native.COMPILER_OPTIONS)
                     return Program(compiled, layout.name + "+native" * native.took_effect(compiled))
             pace = dataclasses.replace(pace, native=False)
         ordinary = trace(dataclasses.replace(layout, pace=pace))
-        return Program(ordinary.lower().compile(_OPTIONS), layout.name)
+        return Program(ordinary.lower().compile(OPTIONS), layout.name)
 
     return _compiled.get(
         (rounds, layout, mesh, signature((batch, recorders))), _partitioner(mesh)(build)

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from olo_jax.core import Potential, Problem, Scalar, fields
-from olo_jax.core.numerics import norm, norm_and_direction, slack
+from olo_jax.core.numerics import norm, safe_divide, safe_sqrt, slack
 from olo_jax.core.relaxation import known_horizon
 
 _ROOT_E = math.exp(0.5)
@@ -77,8 +77,8 @@ class NormAdaptive(Potential, kind="norm_adaptive"):
         return self._bet(tau, tau.total @ x, x @ x)
 
     def weights(self, tau: Sums) -> Array:
-        length, direction = norm_and_direction(tau.total)
-        return self._bet(tau, length, 1.0) * direction
+        length = safe_sqrt(tau.total @ tau.total)
+        return safe_divide(self._bet(tau, length, 1.0), length) * tau.total
 
     def bound(self, tau: Sums, comparator: Array) -> Array:
         size, n = norm(comparator), self._rounds
@@ -90,11 +90,11 @@ class NormAdaptive(Potential, kind="norm_adaptive"):
 
     def assumptions(self, tau: Sums, x: Array, slope: Array) -> dict[str, Array | bool]:
         if self.radial:
-            reason, size = "a gradient's norm exceeded lipschitz", norm(slope / self._scale * x)
+            reason, x = "a gradient's norm exceeded lipschitz", slope / self._scale * x
         else:
-            reason, size = "the features' norm exceeded 1", norm(x)
+            reason = "the features' norm exceeded 1"
         return {
-            reason: size <= 1 + slack(x),
+            reason: x @ x <= (1 + slack(x)) ** 2,
             "the rounds passed the horizon": tau.rounds <= known_horizon(self, self.horizon),
         }
 

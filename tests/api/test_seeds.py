@@ -15,7 +15,6 @@ import pytest
 from olo_jax import streams
 from olo_jax.core.adversary import seed_keys
 from olo_jax.core.numerics import cast
-from tests.haste import hasty_compilation
 
 PINNED = json.loads(Path(__file__).with_name("seeds.json").read_text())
 SEEDS, ROUNDS = [0, 2**31 - 1], [0, 1, 2, 3, 4, 999_999]
@@ -82,8 +81,7 @@ def test_every_stream_has_a_case():
 @pytest.mark.parametrize("name", CASES)
 def test_a_stream_gives_the_numbers_that_it_always_gave(name):
     stream = cast(CASES[name], np.float32)
-    with hasty_compilation():
-        draw = jax.jit(first_costs).lower(stream, 0).compile()
+    draw = jax.jit(first_costs).lower(stream, 0).compile()
     costs = [[float(f"{cost:.7g}") for cost in draw(stream, seed).tolist()] for seed in SEEDS]
     assert name in PINNED, costs
     np.testing.assert_allclose(costs, PINNED[name], rtol=1e-5, atol=1e-5)

@@ -6,6 +6,8 @@ import pytest
 import olo_jax as olo
 from olo_jax.streams import Table
 
+pytestmark = pytest.mark.optimized
+
 
 @pytest.fixture
 def final_row(write):

@@ -11,6 +11,8 @@ from olo_jax.learners import AdaHedge
 from olo_jax.report.changing import as_regret, recorded_measures
 from olo_jax.report.selection import learners_in
 
+pytestmark = pytest.mark.optimized
+
 CONFIGS = Path(__file__).parents[2] / "configs"
 
 

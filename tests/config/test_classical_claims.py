@@ -7,6 +7,8 @@ import pytest
 
 import olo_jax as olo
 
+pytestmark = pytest.mark.optimized
+
 CONFIGS = Path(__file__).parents[2] / "configs"
 
 

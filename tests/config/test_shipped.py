@@ -12,7 +12,6 @@ import olo_jax as olo
 from olo_jax.config.experiment import read_experiment
 from olo_jax.config.study import read_study
 from olo_jax.config.worst_case import read_worst_case
-from tests.haste import hasty_compilation
 
 CONFIGS = sorted((Path(__file__).parents[2] / "configs").rglob("*.toml"))
 ROUNDS = 24
@@ -57,8 +56,7 @@ def test_it_runs(path, olo_command, tmp_path, monkeypatch):
     monkeypatch.setattr(tomllib, "loads", lambda text: shrunk(config))
     READERS[command](path)
     del config["learner"][1:]
-    with hasty_compilation():
-        finished = olo_command(command, path, "--out", tmp_path)
+    finished = olo_command(command, path, "--out", tmp_path)
     assert finished.code == 0, finished.err
     first, *_ = olo.load(tmp_path).children.values()
     assert (first["status"] == "ok").any()

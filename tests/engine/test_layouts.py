@@ -16,6 +16,8 @@ from olo_jax.learners import OGD, Hedge
 from olo_jax.schedules import Power
 from olo_jax.streams import Examples, Experts, Linear, Regression
 
+pytestmark = pytest.mark.optimized
+
 RNG = np.random.default_rng(0)
 X, CLASSES = RNG.normal(size=(70, 4)), np.arange(70) % 3
 STEPS = {"learner.step_size": [0.03, 0.1, 0.3]}

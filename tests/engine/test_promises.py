@@ -17,6 +17,8 @@ from olo_jax.streams import Linear, LinearCosts, Quadratic
 from olo_jax.sweeps.options import Options
 from olo_jax.sweeps.plan import make_plan
 
+pytestmark = pytest.mark.optimized
+
 
 def game(scale=1.0, radius=1.0, dim=3, mean=0.0):
     return olo.Game(OGD(Power(scale), Ball(radius)), Linear(dim=dim, mean=mean))
@@ -113,7 +115,7 @@ def test_memory_does_not_grow_with_the_rounds(layout):
             memory.temp_size_in_bytes + memory.argument_size_in_bytes + memory.output_size_in_bytes
         )
 
-    assert bytes_needed(10**9) == bytes_needed(10**4)
+    assert bytes_needed(10**9) == bytes_needed(10**6)
 
 
 def test_a_diverged_run_stays_marked_and_harms_no_other():

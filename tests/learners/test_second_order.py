@@ -10,6 +10,8 @@ from olo_jax.domains import Ball, Simplex
 from olo_jax.learners import FTAL, ONS
 from olo_jax.learners.second_order import Metric
 
+pytestmark = pytest.mark.optimized
+
 ROUNDS = 100_000
 
 

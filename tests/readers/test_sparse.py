@@ -1,5 +1,6 @@
 """Wide data stay sparse, and give the results that the same data give dense."""
 
+import os
 import subprocess
 import sys
 
@@ -67,12 +68,13 @@ def test_the_comparator_of_a_kinked_loss_is_solved_sparsely():
 
 
 WIDE_RUN = """
-import resource, sys
+import sys
 import olo_jax as olo
 stream = olo.streams.Table(sys.argv[1], loss="logistic")
 game = olo.Game(olo.learners.OGD(0.1, olo.domains.Ball(2.0)), stream)
 last = olo.sweep(game, {}).isel(seed=0, round=-1)
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+# Not getrusage, which counts the parent's memory too.
+peak = int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) * 1024
 print(stream.dim, last.loss.item(), last.regret_gap.item(), peak)
 """
 
@@ -87,7 +89,9 @@ def test_20000_rows_of_50000_features_run_in_under_one_and_a_half_gibibytes(save
         for y, row in zip(labels, columns, strict=True)
     )
     command = [sys.executable, "-c", WIDE_RUN, save("\n".join(lines))]
-    dim, loss, gap, peak = map(float, subprocess.check_output(command).split())
+    dim, loss, gap, peak = map(
+        float, subprocess.check_output(command, env=os.environ | {"XLA_FLAGS": ""}).split()
+    )
 
     point, squared, expected = np.zeros(50_000), 0.0, 0.0
     scale = 1.0  # The point is `scale * point`, so that projecting touches no coordinate.

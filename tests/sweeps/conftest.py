@@ -1,5 +1,6 @@
 """One experiment for the tests that stop, split or spread a sweep, and its plain result."""
 
+import contextlib
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ import xarray as xr
 import olo_jax as olo
 
 CONFIG = """
-rounds = 20000
+rounds = 200
 seeds = 24
 checkpoints = 4
 record = ["iterates"]
@@ -22,6 +23,13 @@ name = "1/t"
 kind = "ogd"
 domain = "ball"
 step_size = { logspace = [0.001, 1, 64] }
+"""
+STALL = """
+import itertools, signal, time
+from olo_jax.sweeps.worker import Worker
+compute, calls = Worker.compute, itertools.count()
+Worker.compute = lambda *xs: compute(*xs) if next(calls) < 5 else time.sleep(600)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job inherits it ignored.
 """
 
 
@@ -46,10 +54,17 @@ class Experiment:
             text=True,
         )
 
-    def wait_for_chunks(self, process, out, count):
-        while len(list(out.glob("*/*.npz"))) < count:
-            assert process.poll() is None, process.stderr.read()
-            time.sleep(0.002)
+    @contextlib.contextmanager
+    def midway(self, out):
+        """A process that has stored five chunks, and is busy with the next until it is killed."""
+        with self.start(out, code=STALL) as process:
+            try:
+                while len(list(out.glob("*/*.npz"))) < 5:
+                    assert process.poll() is None, process.stderr.read()
+                    time.sleep(0.05)
+                yield process
+            finally:
+                process.kill()
 
     def check(self, out):
         """Bit for bit."""

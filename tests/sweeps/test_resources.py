@@ -84,7 +84,7 @@ def test_a_dry_run_forecasts_and_writes_nothing(experiment, olo_command, tmp_pat
     out = tmp_path / "out"
     dry = olo_command("run", experiment.config, "--out", out, "--dry-run", *experiment.flags)
     lines = dict(re.split(r"\s{2,}", line) for line in dry.out.splitlines())
-    assert (lines["runs"], lines["steps"], lines["chunks"]) == ("1,536", "30,720,000", "24")
+    assert (lines["runs"], lines["steps"], lines["chunks"]) == ("1,536", "307,200", "24")
     assert {"compilations", "memory"} <= lines.keys()
     assert not out.exists()
     olo.run(experiment.config, out=out, chunk_runs=64)

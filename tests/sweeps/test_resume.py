@@ -17,14 +17,8 @@ from olo_jax.sweeps.worker import Worker
 def killed(experiment, tmp_path_factory):
     """What a `kill -9` left, and what a second command was told while the first was alive."""
     out = tmp_path_factory.mktemp("killed")
-    with experiment.start(out) as process:
-        try:
-            experiment.wait_for_chunks(process, out, 4)
-            process.send_signal(signal.SIGSTOP)
-            with pytest.raises(olo.InputError) as second:
-                olo.run(experiment.config, out=out)
-        finally:
-            process.kill()
+    with experiment.midway(out), pytest.raises(olo.InputError) as second:
+        olo.run(experiment.config, out=out)
     assert not (out / "results.nc").exists()
     return out, str(second.value)
 
@@ -151,16 +145,12 @@ def test_a_failing_write_loses_neither_chunks_nor_older_results(experiment, tmp_
 
 
 def test_ctrl_c_stops_and_keeps_the_chunks(experiment, tmp_path, capsys):
-    # A shell leaves the signal ignored in a job that it runs in the background.
-    heed = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
-    with experiment.start(tmp_path, code=heed) as process:
-        experiment.wait_for_chunks(process, tmp_path, 1)
+    with experiment.midway(tmp_path) as process:
         process.send_signal(signal.SIGINT)
         assert "the same command goes on" in process.communicate()[1]
     assert process.returncode == 130
-    kept = len(chunks_in(tmp_path))
     olo.run(experiment.config, out=tmp_path, progress=True)
-    assert f"resumed {kept} of 24" in capsys.readouterr().err
+    assert "resumed 5 of 24" in capsys.readouterr().err
     experiment.check(tmp_path)
 
 

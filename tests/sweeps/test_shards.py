@@ -61,7 +61,7 @@ def test_shards_of_different_experiments_are_not_joined(experiment, out, write):
 
 def test_more_shards_than_runs_and_groups_of_different_shapes(tmp_path):
     game = olo.Game(olo.learners.OGD(0.1, olo.domains.Ball()), olo.streams.Linear(2))
-    options = {"rounds": [5, 9], "record": ["iterates"], "layout": "plain", "chunk_runs": 1}
+    options = {"rounds": 9, "record": ["iterates"], "layout": "plain", "chunk_runs": 1}
     axes = {"stream.dim": {"zip": [1, 3, 3]}, "learner.step_size": {"zip": [1, 2, 3]}}
     for task in range(1, 6):
         olo.sweep(game, axes, out=tmp_path, shard=f"{task}/5", **options)

@@ -169,7 +169,7 @@ class Burkholder(Learner[BurkholderState], kind="burkholder"):
         if self.plays == "points":
             slope = jnp.asarray(self.lipschitz, grad.dtype)
             ledger = ledger.pay(jnp.vdot(self._weights(state), grad))
-            return self._advance(state._replace(ledger=ledger), grad / slope, slope)
+            return self._advance(state._replace(ledger=ledger), grad * (1 / slope), slope)
 
         x, slope = _features(state, seen.context), grad
         played = self.predict(state, x) if seen.action is None else seen.action

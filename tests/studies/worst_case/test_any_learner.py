@@ -11,7 +11,6 @@ from olo_jax.core import Guarantee, Learner, Round
 from olo_jax.domains import Ball, Box
 from olo_jax.report.printing import print_tables
 from olo_jax.report.witness import worst_case_tables
-from tests.haste import hasty_compilation
 
 
 class Stubborn(Learner):
@@ -38,8 +37,7 @@ class Halving(Stubborn):
 
 
 def find(learner, **options):
-    with hasty_compilation():
-        return olo.find_worst_case(learner, rounds=10, starts=8, **options).isel(seed=0)
+    return olo.find_worst_case(learner, rounds=10, starts=8, **options).isel(seed=0)
 
 
 def test_ascent_alone_reaches_the_true_worst_case_within_the_norm(capsys):

@@ -8,7 +8,6 @@ import pytest
 
 import olo_jax as olo
 from tests.conftest import ROOT
-from tests.haste import hasty_compilation
 
 # The same for every learner, and far less than the default.
 EFFORT = "steps = 16\ntries = 120"
@@ -53,12 +52,6 @@ def ftl(gradients):
     for total in np.cumsum(gradients):
         yield w
         w = -np.sign(total) or w
-
-
-@pytest.fixture(autouse=True)
-def hastily():
-    with hasty_compilation():
-        yield
 
 
 @pytest.mark.parametrize(

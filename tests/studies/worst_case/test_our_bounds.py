@@ -11,7 +11,6 @@ from olo_jax.domains import Ball, Box
 from olo_jax.learners import OGD
 from olo_jax.studies.worst_case.api import WorstCase
 from olo_jax.studies.worst_case.options import Search
-from tests.haste import hasty_compilation
 from tests.learners import cases
 
 ROUNDS = 40
@@ -26,8 +25,7 @@ CASES = [
 
 def search_against(learner, comparator, dim, moves=None):
     search = Search(dim=dim, moves=moves, claim="bound", starts=16, steps=40, tries=120)
-    with hasty_compilation():
-        return WorstCase(learner, comparator, ROUNDS, search).search()
+    return WorstCase(learner, comparator, ROUNDS, search).search()
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case.id)
