@@ -48,7 +48,7 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None:  # The process is ours alone.
+    if arguments is None and "xarray" not in sys.modules:  # The process is ours alone.
         hide_dask()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not crash a narrow locale.
         sys.stdout.reconfigure(errors="backslashreplace")
