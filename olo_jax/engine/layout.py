@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import jax
+import numpy as np
 from jax import lax
 
 from olo_jax.core import Problem
@@ -16,6 +17,9 @@ from olo_jax.engine.lanes import lanes
 
 LAYOUTS = ("auto", "plain", "lanes", "seeds", "stacked")
 _LANES = 64  # 32 is two to four times slower, since XLA then treats reductions differently.
+# An iterative solver reads its matrix many times in a round. In narrow tiles that stays in the
+# fastest cache, and few lanes wait for the slowest: three to five times faster for ONS.
+_MATRIX_LANES = 8
 _FEW = 16  # With so few columns, lanes of settings would be mostly padding.
 _LEAST_TILES = 8  # So that there is work for several cores.
 _GPU_UNROLL = 4  # Lets XLA fuse across rounds, for fewer kernel launches.
@@ -74,7 +78,8 @@ def choose_layout(
         return Blocks(block(streams), native=on_cpu)
 
     if name == "lanes":
-        return Layout(name, Tiling(1), Tiling(_lane_count(rows, columns, held), last=True), pace(1))
+        width = _MATRIX_LANES if _has_large_matrix(state) else _lane_count(rows, columns, held)
+        return Layout(name, Tiling(1), Tiling(width, last=True), pace(1))
     if name == "seeds":
         return Layout(name, Tiling(_LANES, last=True), Tiling(_share(columns, _FEW)), pace(8))
     if name == "stacked":
@@ -92,6 +97,13 @@ def _best_for(rows: int, columns: int, drawn: int, held: int) -> str:
     if rows >= _LANES // 2 and held <= _MOST_FOR_SEEDS:
         return "seeds"
     return "lanes" if columns > _FEW // 2 and held <= _MOST_FOR_SEEDS else "stacked"
+
+
+def _has_large_matrix(state: Any) -> bool:
+    shapes = (np.shape(leaf) for leaf in jax.tree.leaves(state))
+    return any(
+        len(s) == 2 and s[0] == s[1] and s[0] ** 2 * _LANES > _CACHED_NUMBERS for s in shapes
+    )
 
 
 def _lane_count(rows: int, columns: int, held: int) -> int:
