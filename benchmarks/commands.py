@@ -16,8 +16,6 @@ COMMANDS = [
     ("run", "ftl_flip_flop"),
     ("run", "burkholder_matrix"),
     ("schedules", "schedules_softmax"),
-    ("schedules", "schedules_network"),
-    ("worst-case", "worst_case_adam"),
 ]
 
 

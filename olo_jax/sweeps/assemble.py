@@ -79,7 +79,8 @@ class _Node:
         for first in range(0, len(self._chunks), together):
             some = self._chunks[first : first + together]
             outcomes = [o for stash, number, header in some for o in stash.read(number, header)]
-            places = np.unique(np.concatenate([outcome.places.ravel() for outcome in outcomes]))
+            places = np.sort(np.concatenate([outcome.places.ravel() for outcome in outcomes]))
+            places = places[np.diff(places, prepend=-1) > 0]  # Far quicker than `np.unique`.
             table = Table(len(places), self._checkpoints, self._labels)
             for outcome in outcomes:
                 table.add(outcome, np.searchsorted(places, outcome.places))

@@ -2,8 +2,11 @@
 
 import abc
 import contextlib
+import functools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
+
+from threadpoolctl import ThreadpoolController
 
 from olo_jax.engine.devices import Hardware, detect
 from olo_jax.errors import InputError
@@ -35,13 +38,22 @@ class Threads(Pool):
 
         threads, wait = ThreadPoolExecutor(self.hardware.threads), True
         try:
-            for done in as_completed([threads.submit(one, index) for index in indices]):
-                done.result()
+            # The chunks fill the cores already, and a BLAS thread that waits for one spins.
+            with _libraries().limit(limits=1 if len(indices) > 1 else None, user_api="blas"):
+                for done in as_completed([threads.submit(one, index) for index in indices]):
+                    done.result()
         except KeyboardInterrupt:
             wait = False  # A chunk cannot be stopped half-way, and may have long to go.
             raise
         finally:
             threads.shutdown(wait, cancel_futures=True)
+
+
+@functools.cache
+def _libraries() -> ThreadpoolController:
+    import scipy.linalg  # noqa: F401  (JAX calls this LAPACK, and would load it too late.)
+
+    return ThreadpoolController()
 
 
 @contextlib.contextmanager
