@@ -34,4 +34,5 @@ def table_of_figures():
             arguments = command, CONFIGS / f"{name}.toml", "--out", f"{folder}/out", "--force"
             times = [seconds(*arguments, cache=folder) for _ in range(2)]
         rows.append([f"`olo {command} configs/{name}.toml`", *times])
+        print(*rows[-1], file=sys.stderr, flush=True)
     return rows

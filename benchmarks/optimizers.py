@@ -70,4 +70,4 @@ def workloads():
         adam = form(optax.adam(1e-3), grads)
         for name, optimizer in OURS.items():
             contestants = {f"olo {name}": form(optimizer, grads), "optax.adam": adam}
-            yield Workload(f"{title}, 1M parameters", STEPS * 10**6, contestants)
+            yield Workload(f"{title}, 1M parameters", STEPS * 10**6, contestants, most_repeats=3)

@@ -37,4 +37,4 @@ def workloads():
         "float64, 16 seeds": Sweep(precision="float64", seeds=16),
         "Adaptive adversary, 16 seeds": Adaptive(seeds=16),
     }
-    yield from (sweep.workload(title) for title, sweep in shapes.items())
+    yield from (sweep.workload(title, most_repeats=3) for title, sweep in shapes.items())

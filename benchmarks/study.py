@@ -101,4 +101,4 @@ def workloads():
         "olo": functools.partial(ours, stream, tried),
         "plain JAX": functools.partial(plain, table, reporting, tuning, tried),
     }
-    yield Workload("Schedule study", None, contestants)
+    yield Workload("Schedule study", None, contestants, most_repeats=2)
