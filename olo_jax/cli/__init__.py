@@ -9,7 +9,6 @@ import typer
 
 from olo_jax.cli import export, inspect, kinds, merge, plot, run, schedules, worst_case
 from olo_jax.cli.reporting import tell
-from olo_jax.cli.startup import hide_dask
 from olo_jax.errors import InputError, ResultWarning
 from olo_jax.version import __version__
 
@@ -48,8 +47,6 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    if arguments is None and "xarray" not in sys.modules:  # The process is ours alone.
-        hide_dask()
     if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not crash a narrow locale.
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -7,7 +7,7 @@ import typer
 
 from olo_jax.cli.cache import keep_compiled_programs
 from olo_jax.cli.reporting import Formats, overhearing, report
-from olo_jax.cli.startup import importing, reveal_dask
+from olo_jax.cli.startup import importing
 from olo_jax.errors import InputError
 
 Config = Annotated[Path, typer.Argument(help="The experiment, in TOML.")]
@@ -41,8 +41,6 @@ def run(
         raise InputError("--out is missing. Name a folder for the results.")
     if device.lower() == "cpu" and "jax" not in sys.modules:
         os.environ["JAX_PLATFORMS"] = "cpu"  # Or JAX would claim a GPU's memory all the same.
-    if workers is not None or scheduler is not None:
-        reveal_dask()
     with importing():
         from olo_jax.config import api
 

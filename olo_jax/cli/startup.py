@@ -17,13 +17,3 @@ def importing() -> Iterator[None]:
         if len(sys.modules) > before:
             gc.freeze()
         gc.enable()
-
-
-def hide_dask() -> None:
-    """xarray imports Dask if it can, only to check the types of arrays."""
-    sys.modules.setdefault("dask", None)  # type: ignore[arg-type]
-
-
-def reveal_dask() -> None:
-    if "dask" in sys.modules and not sys.modules["dask"]:
-        del sys.modules["dask"]
