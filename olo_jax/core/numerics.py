@@ -27,6 +27,8 @@ class Total(NamedTuple):
         return cls(jnp.zeros((), dtype), jnp.zeros((), dtype))
 
     def add(self, term: Scalar) -> "Total":
+        if jnp.issubdtype(self.value.dtype, jnp.integer):
+            return self._replace(value=self.value + term)
         corrected = term - self.excess
         value = self.value + corrected
         return Total(value, (value - self.value) - corrected)

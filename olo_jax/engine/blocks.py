@@ -11,6 +11,7 @@ from jax import Array, lax
 
 from olo_jax.core.tracing import drop, inputs_read, loop_inputs_read, restore
 from olo_jax.engine import native
+from olo_jax.engine.clock import ahead
 from olo_jax.engine.pace import Pace, Report, Run
 
 
@@ -27,6 +28,7 @@ class Blocks(Pace):
         report: Callable[[Run, Array], Report],
         checkpoints: Array,
     ) -> Report:
+        step, draw = ahead(step, run, draw)
         # The compiler cannot see through a native function, so what no report depends on is
         # dropped here: a context that nobody reads, or the sums behind a bound nobody asked for.
         zero = jnp.zeros((), jnp.int32)
@@ -45,8 +47,8 @@ class Blocks(Pace):
                     ),
                     block,
                 )
-                run = drop(step(restore(run), restore(drawn)), carried)
-                return native.after_first(run) if self.native else run
+                after = drop(step(restore(run), restore(drawn)), carried)
+                return native.after_first(after, run) if self.native else after
 
             return lax.fori_loop(first, stop, at, run)
 
@@ -54,7 +56,8 @@ class Blocks(Pace):
             def within_block(carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
                 t, block, run = carry
                 first = t % self.block
-                block = lax.cond(first == 0, lambda: draw_block(t), lambda: block)
+                # A loop of one turn or none. `cond` would copy the block that it keeps.
+                block = lax.fori_loop(first, 1, lambda *_: draw_block(t), block)
                 count = jnp.minimum(self.block - first, checkpoint - t)
                 rounds = functools.partial(some_rounds, run, block, first, first + count)
                 run = native.run_as_one_function(rounds) if self.native else rounds()

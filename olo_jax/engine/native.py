@@ -84,18 +84,20 @@ def _never(inputs: list[Any]) -> jax.Array:
     return bits == 0
 
 
-def after_first(tree: T) -> T:
+def after_first(tree: T, before: T) -> T:
     """`tree`, with a note for `lanes` that its first leaf should be computed before the others.
 
     XLA updates a state in place only if every read of it must come first. A loss that nothing
-    else depends on need not, so without the note the whole state is copied in each round.
+    else depends on need not, so without the note the whole state is copied in each round. Leaves
+    that are as they were `before` get no note, which would cost a pass over them.
     """
 
     def olo_after(leaves: list[Any]) -> list[Any]:
         return leaves
 
     leaves, structure = jax.tree.flatten(tree)
-    return jax.tree.unflatten(structure, jax.jit(olo_after)(leaves))
+    noted = jax.tree.unflatten(structure, jax.jit(olo_after)(leaves))
+    return jax.tree.map(lambda new, old, late: new if new is old else late, tree, before, noted)
 
 
 def is_order(equation: JaxprEqn) -> bool:

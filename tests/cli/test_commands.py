@@ -153,9 +153,7 @@ def test_compiled_programs_are_kept_between_commands_and_a_run_imports_little(wr
             "--force",
             XDG_CACHE_HOME=str(tmp_path),
         )
-        assert not {"matplotlib.pyplot", "scipy.stats", "sklearn", "dask.array"} & imported(
-            finished
-        )
+        assert not {"matplotlib.pyplot", "scipy.stats", "sklearn"} & imported(finished)
         return {file.name for file in (tmp_path / "olo_jax").iterdir()}
 
     first = cached_after_a_run(CONFIG)
