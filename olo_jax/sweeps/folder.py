@@ -9,7 +9,6 @@ import tempfile
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import xarray as xr
 
@@ -74,7 +73,7 @@ def merge(
 def claim(out: Path, fingerprint: str, *, force: bool) -> None:
     """Makes sure, before any work, that results can go to `out` and destroy no others."""
     file = out / store.FILE_NAME
-    if not force and file.exists() and _attributes(file).get("fingerprint") != fingerprint:
+    if not force and file.exists() and store.attributes(file).get("fingerprint") != fingerprint:
         raise store.other_results(out)
     for stash in Stash.all_in(out):
         stash.can_resume(fingerprint, force=force)
@@ -88,7 +87,7 @@ def claim(out: Path, fingerprint: str, *, force: bool) -> None:
 
 def is_finished(out: Path, fingerprint: str) -> bool:
     """Whether this version has stored all of this experiment."""
-    stored = _attributes(out / store.FILE_NAME)
+    stored = store.attributes(out / store.FILE_NAME)
     version = json.loads(stored.get("versions", "{}")).get("olo_jax")
     return (stored.get("fingerprint"), version) == (fingerprint, __version__)
 
@@ -102,14 +101,6 @@ def remove_stashes(out: Path) -> None:
     for stash in Stash.all_in(out):
         with contextlib.suppress(InputError), stash.locked():  # A running shard keeps its own.
             stash.remove()
-
-
-def _attributes(file: Path) -> dict[Any, Any]:
-    try:
-        with xr.open_dataset(file, engine="h5netcdf") as root:
-            return root.attrs
-    except (OSError, ValueError):
-        return {}
 
 
 def _finished(stashes: list[Stash]) -> dict[Stash, Sequence[int]]:

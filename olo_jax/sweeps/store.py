@@ -26,6 +26,9 @@ FILE_NAME = "results.nc"
 # The variables that every result has.
 NUMBERS = ("loss", "regret", "regret_gap", "bound")
 TEXTS = ("status", "bound_kind", "bound_note", "regret_note")
+# Under its own lock xarray shares a handle for each path, and so would go on reading a file that
+# has been replaced. h5py locks for itself.
+_AFRESH: dict[str, Any] = {"engine": "h5netcdf", "lock": False}
 
 
 def fingerprint(plans: Mapping[str, Plan], code: str = "") -> str:
@@ -93,13 +96,22 @@ def read(file: Path) -> xr.DataTree:
     if not file.is_file():
         raise InputError(f"{file} does not exist. Give the folder that `olo run` wrote to.")
     try:
-        stored = xr.open_datatree(file, engine="h5netcdf")
+        stored = xr.open_datatree(file, **_AFRESH)
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{file} is damaged, or is not a results file: {error}") from None
     check_version(stored.attrs.get("format_version"), file)
     results = stored.map_over_datasets(_decode)
     results.set_close(stored.close)
     return results
+
+
+def attributes(file: Path) -> dict[Any, Any]:
+    """Those of the file as a whole, or none if it cannot be read."""
+    try:
+        with xr.open_dataset(file, **_AFRESH) as root:
+            return root.attrs
+    except (OSError, ValueError):
+        return {}
 
 
 def check_version(version: int | None, file: Path) -> None:

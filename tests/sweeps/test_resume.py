@@ -125,6 +125,18 @@ def test_changed_data_and_changed_code_are_noticed(write, tmp_path):
         sweep(0.2)
 
 
+def test_replaced_results_are_read_anew_while_the_older_ones_are_still_open(tmp_path):
+    def sweep(rate, **options):
+        game = olo.Game(olo.learners.OGD(rate), olo.streams.Linear(2), "none")
+        return olo.sweep(game, rounds=5, **options)
+
+    older, newer = sweep(0.1, out=tmp_path), sweep(0.2, out=tmp_path, force=True)
+    xr.testing.assert_equal(newer.loss, sweep(0.2).loss)
+    xr.testing.assert_equal(older.loss, sweep(0.1).loss)
+    with pytest.raises(olo.InputError, match="holds other results"):
+        sweep(0.1, out=tmp_path)
+
+
 def test_a_failing_write_loses_neither_chunks_nor_older_results(experiment, tmp_path, write):
     other = write(experiment.config.read_text().replace("0.1", "0.2"))
     out = tmp_path / "out"
