@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 import jax
+import jax.numpy as jnp
 from jax import Array
-from jax.experimental.shard_alike import shard_alike
 
 T = TypeVar("T")
 
@@ -26,4 +26,7 @@ def sharded_like(likes: Any, function: Callable[..., T], *arguments: Any) -> T:
 
 
 def _alike(x: Array, like: Array) -> Array:
-    return shard_alike(x, like)[0] if like.ndim and jax.device_count() > 1 else x
+    """The partitioner shards both sides of a choice alike, before the compiler removes it."""
+    if like.ndim and jax.device_count() > 1:
+        return jnp.where(False, like.astype(x.dtype), x)
+    return x

@@ -89,7 +89,8 @@ class Stash:
             ) from None
 
     def outline(self) -> xr.DataTree:
-        return store.read(self.folder / _OUTLINE).load()
+        with store.read(self.folder / _OUTLINE) as outline:
+            return outline.load()
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
