@@ -78,7 +78,9 @@ class _Dropped:
 
 def drop(tree: Any, keep: Any) -> Any:
     """`tree` with only the shapes of the leaves that are false in `keep`."""
-    return jax.tree.map(lambda x, kept: x if kept else _Dropped(x.shape, x.dtype), tree, keep)
+    return jax.tree.map(
+        lambda x, kept: x if kept else _Dropped(jnp.shape(x), jax.typeof(x).dtype), tree, keep
+    )
 
 
 def restore(tree: Any) -> Any:
