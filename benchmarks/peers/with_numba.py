@@ -54,7 +54,8 @@ def ball_in_lanes(table, orders, scales):
                     points[i, k] = moved
             for k in range(lanes):
                 losses[s, k] += costs[k]
-                shrinks[k] = f32(1) / np.sqrt(max(squares[k], f32(1)))
+                # With fast math, 1 / sqrt(1) can fall short of 1, so `max` will not do.
+                shrinks[k] = f32(1) / np.sqrt(squares[k]) if squares[k] > 1 else f32(1)
                 costs[k] = squares[k] = 0
     return losses.T
 
