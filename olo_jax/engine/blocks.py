@@ -56,8 +56,7 @@ class Blocks(Pace):
             def within_block(carry: tuple[Array, Any, Any]) -> tuple[Array, Any, Any]:
                 t, block, run = carry
                 first = t % self.block
-                # A loop of one turn or none. `cond` would copy the block that it keeps.
-                block = lax.fori_loop(first, 1, lambda *_: draw_block(t), block)
+                block = lax.cond(first == 0, lambda: draw_block(t), lambda: block)
                 count = jnp.minimum(self.block - first, checkpoint - t)
                 rounds = functools.partial(some_rounds, run, block, first, first + count)
                 run = native.run_as_one_function(rounds) if self.native else rounds()
