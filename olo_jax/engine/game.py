@@ -1,7 +1,7 @@
 """A learner against a stream, and one round between them."""
 
 import functools
-from typing import Any, Self
+from typing import Any, NoReturn, Self
 
 import jax
 import jax.numpy as jnp
@@ -30,6 +30,14 @@ def _no_comparator(value: Any) -> NoComparator:
     return NoComparator()
 
 
+def _not_a_learner(value: Any) -> NoReturn:
+    fields.require(hasattr(value, "init") and hasattr(value, "update"))
+    raise InputError(
+        "learner must be a learner. To play an optax optimizer, name it or give the function that "
+        'builds it: learners.Optax("adam", {"learning_rate": 1e-3}).'
+    )
+
+
 class Game(Component):
     """`Game(learner, stream, comparator=None)`.
 
@@ -38,7 +46,7 @@ class Game(Component):
     only the loss is reported.
     """
 
-    learner: Learner = fields.part(Learner)
+    learner: Learner = fields.part(Learner, convert=_not_a_learner)
     stream: Adversary = fields.part(Adversary)
     comparator: Any = fields.part(Domain, None, _no_comparator)
 

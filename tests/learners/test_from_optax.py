@@ -116,6 +116,11 @@ def test_schedule_free_plays_its_average(high):
         x = x + (z - x) / t
 
 
+def test_a_bare_optimizer_is_pointed_to_its_wrapper():
+    with pytest.raises(olo.InputError, match=r'learners\.Optax\("adam"'):
+        olo.Game(optax.adam(1e-3), TINY)
+
+
 def test_noise_comes_from_the_run_s_seed():
     game = olo.Game(Optax("noisy_sgd", {"learning_rate": 0.1}), TINY, "none")
     first, second = olo.sweep(game, rounds=3, seeds=2, checkpoints=1, layout="stacked").loss.values
