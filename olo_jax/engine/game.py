@@ -33,8 +33,8 @@ def _no_comparator(value: Any) -> NoComparator:
 def _not_a_learner(value: Any) -> NoReturn:
     fields.require(hasattr(value, "init") and hasattr(value, "update"))
     raise InputError(
-        "learner must be a learner. To play an optax optimizer, name it or give the function that "
-        'builds it: learners.Optax("adam", {"learning_rate": 1e-3}).'
+        "learner must be a learner. Wrap an optax optimizer in learners.Optax(optimizer), or name "
+        'it so that its numbers can be swept: learners.Optax("adam", {"learning_rate": 1e-3}).'
     )
 
 

@@ -19,6 +19,7 @@ from olo_jax.engine.layout import Layout
 from olo_jax.engine.loop import Trace, play
 from olo_jax.engine.memo import Memo
 from olo_jax.engine.recorder import Recorder
+from olo_jax.engine.turns import taking_turns
 
 _SPLIT = Batch(P(), P("rows"), P("columns"), P())  # type: ignore[arg-type]
 _compiled: Memo[Any] = Memo(256)
@@ -55,10 +56,14 @@ def call_compiled(function: Callable[..., Any], static: tuple[Any, ...], *argume
     """`jit(function)(*static, *arguments)`, compiled once even if threads arrive together."""
 
     def compile_it() -> Any:
-        return jax.jit(lambda *xs: function(*static, *xs)).lower(*arguments).compile(OPTIONS)
+        return _compile(jax.jit(lambda *xs: function(*static, *xs)).trace(*arguments))
 
     compiled = _compiled.get((function, static, signature(arguments)), compile_it)
     return jax.device_get(compiled(*arguments))
+
+
+def _compile(traced: jax.stages.Traced) -> Callable[..., Any]:
+    return taking_turns(traced.lower().compile(OPTIONS), traced.jaxpr.jaxpr)
 
 
 def play_batch(rounds: int, layout: Layout, batch: Batch, recorders: tuple[Recorder, ...]) -> Trace:
@@ -115,10 +120,10 @@ def program_for(
             if native.can_compile(traced.jaxpr.jaxpr):
                 with contextlib.suppress(jax.errors.JaxRuntimeError):
                     compiled = traced.lower().compile(OPTIONS | native.COMPILER_OPTIONS)
-                    return Program(compiled, layout.name + "+native" * native.took_effect(compiled))
+                    path = layout.name + "+native" * native.took_effect(compiled)
+                    return Program(taking_turns(compiled, traced.jaxpr.jaxpr), path)
             pace = dataclasses.replace(pace, native=False)
-        ordinary = trace(dataclasses.replace(layout, pace=pace))
-        return Program(ordinary.lower().compile(OPTIONS), layout.name)
+        return Program(_compile(trace(dataclasses.replace(layout, pace=pace))), layout.name)
 
     return _compiled.get(
         (rounds, layout, mesh, signature((batch, recorders))), _partitioner(mesh)(build)
