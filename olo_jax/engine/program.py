@@ -11,7 +11,7 @@ import numpy as np
 from jax.sharding import Mesh, NamedSharding
 from jax.sharding import PartitionSpec as P
 
-from olo_jax.engine import native
+from olo_jax.engine import lapack, native
 from olo_jax.engine.batch import Batch, Column, Row, take
 from olo_jax.engine.blocks import Blocks
 from olo_jax.engine.game import problem_of
@@ -19,7 +19,6 @@ from olo_jax.engine.layout import Layout
 from olo_jax.engine.loop import Trace, play
 from olo_jax.engine.memo import Memo
 from olo_jax.engine.recorder import Recorder
-from olo_jax.engine.turns import taking_turns
 
 _SPLIT = Batch(P(), P("rows"), P("columns"), P())  # type: ignore[arg-type]
 _compiled: Memo[Any] = Memo(256)
@@ -56,14 +55,10 @@ def call_compiled(function: Callable[..., Any], static: tuple[Any, ...], *argume
     """`jit(function)(*static, *arguments)`, compiled once even if threads arrive together."""
 
     def compile_it() -> Any:
-        return _compile(jax.jit(lambda *xs: function(*static, *xs)).trace(*arguments))
+        return lapack.trace(lambda *xs: function(*static, *xs), *arguments).lower().compile(OPTIONS)
 
     compiled = _compiled.get((function, static, signature(arguments)), compile_it)
     return jax.device_get(compiled(*arguments))
-
-
-def _compile(traced: jax.stages.Traced) -> Callable[..., Any]:
-    return taking_turns(traced.lower().compile(OPTIONS), traced.jaxpr.jaxpr)
 
 
 def play_batch(rounds: int, layout: Layout, batch: Batch, recorders: tuple[Recorder, ...]) -> Trace:
@@ -111,7 +106,7 @@ def program_for(
             function = functools.partial(play_batch, rounds, layout)
         else:
             function = functools.partial(_play_sharded, rounds, layout, mesh)
-        return jax.jit(function, in_shardings=shardings).trace(batch, recorders)
+        return lapack.trace(function, batch, recorders, in_shardings=shardings)
 
     def build() -> Program:
         pace = layout.pace
@@ -120,10 +115,10 @@ def program_for(
             if native.can_compile(traced.jaxpr.jaxpr):
                 with contextlib.suppress(jax.errors.JaxRuntimeError):
                     compiled = traced.lower().compile(OPTIONS | native.COMPILER_OPTIONS)
-                    path = layout.name + "+native" * native.took_effect(compiled)
-                    return Program(taking_turns(compiled, traced.jaxpr.jaxpr), path)
+                    return Program(compiled, layout.name + "+native" * native.took_effect(compiled))
             pace = dataclasses.replace(pace, native=False)
-        return Program(_compile(trace(dataclasses.replace(layout, pace=pace))), layout.name)
+        ordinary = trace(dataclasses.replace(layout, pace=pace))
+        return Program(ordinary.lower().compile(OPTIONS), layout.name)
 
     return _compiled.get(
         (rounds, layout, mesh, signature((batch, recorders))), _partitioner(mesh)(build)
