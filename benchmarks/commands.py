@@ -33,6 +33,6 @@ def table_of_figures():
         with tempfile.TemporaryDirectory() as folder:
             arguments = command, CONFIGS / f"{name}.toml", "--out", f"{folder}/out", "--force"
             times = [seconds(*arguments, cache=folder) for _ in range(2)]
-        rows.append([f"`olo {command} configs/{name}.toml`", *times])
+        rows.append([f"`olo {command} configs/{name}.toml --out out`", *times])
         print(*rows[-1], file=sys.stderr, flush=True)
     return rows
