@@ -28,6 +28,7 @@ class Total(NamedTuple):
 
     def add(self, term: Scalar) -> "Total":
         if jnp.issubdtype(self.value.dtype, jnp.integer):
+            # Exact already, and only a plain sum lets the engine see a count of the rounds.
             return self._replace(value=self.value + term)
         corrected = term - self.excess
         value = self.value + corrected

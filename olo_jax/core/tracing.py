@@ -94,9 +94,14 @@ def restore(tree: Any) -> Any:
     )
 
 
+def all_equations(equations: Iterable[JaxprEqn]) -> Iterator[JaxprEqn]:
+    """These equations, and every one inside them."""
+    for equation in equations:
+        yield equation
+        yield from nested_equations(equation)
+
+
 def nested_equations(equation: JaxprEqn) -> Iterator[JaxprEqn]:
     """Every equation inside a call, a loop or a branch, at any depth."""
     for jaxpr in jaxprs_in_params(equation.params):
-        for inner in jaxpr.eqns:
-            yield inner
-            yield from nested_equations(inner)
+        yield from all_equations(jaxpr.eqns)

@@ -14,7 +14,7 @@ import jax
 from jax import Array, lax
 from jax.extend.core import ClosedJaxpr, Jaxpr
 
-from olo_jax.core.tracing import nested_equations
+from olo_jax.core.tracing import all_equations
 
 # jaxlib hands on 200,000 operations or more. We allow 32 n^3 for a matrix whose longer side is n.
 _MOST_CUBES = 200_000 // 32
@@ -23,7 +23,7 @@ _MOST_CUBES = 200_000 // 32
 def trace(function: Callable[..., Any], *arguments: Any, **options: Any) -> jax.stages.Traced:
     """`jax.jit(function, **options).trace(*arguments)`, with its batches cut if they need to be."""
     traced = jax.jit(function, **options).trace(*arguments)
-    equations = (inner for top in traced.jaxpr.eqns for inner in (top, *nested_equations(top)))
+    equations = all_equations(traced.jaxpr.eqns)
     if jax.__version_info__ >= (0, 12) or not any(map(_is_too_large, equations)):
         return traced
     closed, structure = _cut_within(traced.jaxpr), jax.tree.structure(traced.out_info)

@@ -14,7 +14,7 @@ from jax.experimental.xla_metadata import set_xla_metadata
 from jax.extend.core import JaxprEqn
 
 from olo_jax.core.numerics import size_of
-from olo_jax.core.tracing import nested_equations
+from olo_jax.core.tracing import all_equations, nested_equations
 
 T = TypeVar("T")
 
@@ -113,13 +113,12 @@ def ordered(first: jax.Array, later: jax.Array) -> jax.Array:
 
 def can_compile(program: Any) -> bool:
     """Whether the tagged calls in a jaxpr hold only what a native function can."""
-    everything = [inner for top in program.eqns for inner in (top, *nested_equations(top))]
     return all(
         all(
             size_of(v.aval) for v in equation.invars
         )  # An empty input cannot be read: see `_never`.
         and all(inner.primitive.name in _ALLOWED for inner in nested_equations(equation))
-        for equation in filter(is_call, everything)
+        for equation in filter(is_call, all_equations(program.eqns))
     )
 
 

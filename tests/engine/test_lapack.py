@@ -6,7 +6,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from olo_jax.core.tracing import nested_equations
+from olo_jax.core.tracing import all_equations
 from olo_jax.engine import lapack
 
 # Elementwise work and products move a program onto XLA's pool, where it then factors a batch.
@@ -58,5 +58,5 @@ def test_a_batch_in_pieces_equals_numpy(name, float64):
     matrices = roots @ roots.mT + np.eye(8)
     traced = lapack.trace(ours, matrices)
     np.testing.assert_allclose(traced.lower().compile()(matrices), reference(matrices), atol=1e-10)
-    names = {e.primitive.name for top in traced.jaxpr.eqns for e in nested_equations(top)}
+    names = {equation.primitive.name for equation in all_equations(traced.jaxpr.eqns)}
     assert ("platform_index" in names) == (jax.__version_info__ < (0, 12))

@@ -9,7 +9,7 @@ import pytest
 
 import olo_jax as olo
 from olo_jax.core.numerics import cast
-from olo_jax.core.tracing import nested_equations
+from olo_jax.core.tracing import all_equations, nested_equations
 from olo_jax.engine.program import play_batch, precision
 from olo_jax.sweeps.options import Options
 from olo_jax.sweeps.plan import Group, make_plan
@@ -48,7 +48,7 @@ def test_the_engines_own_loops_have_known_lengths_and_no_branches():
     _, traced = lowered_for_cuda(GAME, {"learner.step_size": [1, 2]}, rounds=10_000)
     [program] = traced.jaxpr.eqns
     loops = [each for each in nested_equations(program) if each.primitive.name in ("scan", "while")]
-    names = {each.primitive.name for loop in loops for each in (loop, *nested_equations(loop))}
+    names = {each.primitive.name for each in all_equations(loops)}
     assert names & {"scan", "while", "cond"} == {"scan"}
 
 

@@ -11,7 +11,7 @@ from jax.flatten_util import ravel_pytree
 import olo_jax as olo
 from olo_jax import learners, optimizers, potentials, schedules
 from olo_jax.core import Learner, Problem, Quadratic, Round
-from olo_jax.core.tracing import nested_equations
+from olo_jax.core.tracing import all_equations
 from olo_jax.domains import Ball, Box, NuclearBall
 from olo_jax.engine.game import problem_of
 from olo_jax.learners import KT, OGD, Burkholder
@@ -199,7 +199,7 @@ def test_coordinatewise_learners_keep_the_leaves_apart_and_store_no_more_than_th
     state = jax.eval_shape(optimizer.init, START)
     assert sum(x.size for x in jax.tree.leaves(state) if x.ndim) == copies * FLAT.size
     equations = jax.make_jaxpr(optimizer.update)(START, state, START).eqns
-    results = [v for top in equations for e in (top, *nested_equations(top)) for v in e.outvars]
+    results = [v for e in all_equations(equations) for v in e.outvars]
     assert max(v.aval.size for v in results) == START["w"].size
 
 
